@@ -116,6 +116,25 @@ def s3_endpoint(tmp_path_factory):
 
 
 @pytest.fixture
+def gpu(tmp_path, monkeypatch):
+    """Call it with the lines that nvidia-smi is to print."""
+    folder = tmp_path / "gpu"
+    folder.mkdir()
+    (folder / "nvidia-smi").write_text(
+        f'#!/bin/sh\ncase "$1" in --query-gpu=*) cat {folder}/gpus;; *) cat {folder}/processes;; esac\n'
+    )
+    (folder / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
+
+    def plug(*gpus, processes=""):
+        (folder / "gpus").write_text("".join(f"{line}\n" for line in gpus))
+        (folder / "processes").write_text(processes)
+        return folder
+
+    return plug
+
+
+@pytest.fixture
 def act(tmp_path, wheelhouse):
     need("act")
     with Network(tmp_path / "private", private=True) as private:

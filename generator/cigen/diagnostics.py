@@ -159,6 +159,20 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "unknown"
+    for least, size, unit, digits in ((172800, 86400, "d", 1), (3600, 3600, "h", 1), (90, 60, "min", 0)):
+        if seconds >= least:
+            return f"{seconds / size:.{digits}f} {unit}"
+    return f"{seconds:.0f} s"
+
+
+def size(amount: int) -> str:
+    power = min(4, max(0, amount.bit_length() - 1) // 10)
+    return f"{amount / 1024**power:.1f} {'KMGT'[power - 1]}iB" if power else f"{amount} B"
+
+
 def quote(text: str) -> str:
     """Someone's text inside a message: on one line, and short."""
     return repr(text if len(text) <= 60 else text[:57] + "...")

@@ -109,8 +109,13 @@ def cuda(text: str) -> str:
     raise _refuse(text, "CUDA version", "12.8, 12.8.1 or none")
 
 
+def series(version: str) -> str:
+    """12.8 for 12.8.1."""
+    return ".".join(version.split(".")[:2])
+
+
 def cuda_tag(toolkit: str) -> str:
-    return "cpu" if toolkit == NONE else "cu" + "".join(toolkit.split(".")[:2])
+    return "cpu" if toolkit == NONE else "cu" + series(toolkit).replace(".", "")
 
 
 def python_tag(interpreter: str) -> str:

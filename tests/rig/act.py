@@ -48,7 +48,9 @@ class Act:
         self.api, self.github = network.github()
         self.runs = 0
 
-    def run(self, project, event, payload=None, *options, labels=("self-hosted", "ubuntu-latest")):
+    def run(
+        self, project, event, payload=None, *options, labels=("self-hosted", "ubuntu-latest"), workflow="cigen.yml"
+    ):
         self.runs += 1
         event_file = self.folder / "event.json"
         event_file.write_text(json.dumps(payload or {}))
@@ -60,6 +62,7 @@ class Act:
             *(f"--platform={label}=-self-hosted" for label in labels),
             *(f"--env={name}={value}" for name, value in (facts | self.env).items()),
             *(f"--secret={name}={value}" for name, value in self.secrets.items()),
+            *([f"--workflows=.github/workflows/{workflow}"] if event == "workflow_dispatch" else []),
             *options,
         ]
         env = os.environ | {

@@ -127,6 +127,20 @@ class Project:
         self.package("base").package("leaf").write("checks/check.py", "import base, leaf\nassert leaf.VALUE > 0\n")
         return self.matrix(PAIR)
 
+    def release(self, value, *channels):
+        """Publish the pair with this value in leaf, and promote it. Returns the release's id."""
+        self.write("leaf/code.py", f"VALUE = {value}\n").cigen("run")
+        for channel in channels:
+            self.cigen("promote", APP, "--to", channel)
+        return self.serves("staging")
+
+    def moves(self, name=APP):
+        return self.json("history", name)["configurations"][0]["moves"]
+
+    def serves(self, channel, name=APP):
+        """By the pointer itself, in an index of the project's own."""
+        return self.read(f".cigen/index/{channel}/{name}/requirements.txt").split()[3]
+
     def git(self, *arguments):
         return sh("git", "-c", "user.name=Test", "-c", "user.email=test@example.com", *arguments, cwd=self.root).strip()
 

@@ -1,5 +1,7 @@
 """Real servers on loopback, in this network or in a private one that has nothing else."""
 
+import base64
+import hashlib
 import json
 import os
 import socket
@@ -9,10 +11,13 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+import requests
+
 from rig.tools import lacking, need, sh
 
 TRUSTED = {"CIGEN_S3_ACCESS_KEY_ID": "trusted", "CIGEN_S3_SECRET_ACCESS_KEY": "trusted-secret-key"}
 SCRATCH = {"CIGEN_S3_ACCESS_KEY_ID": "scratch", "CIGEN_S3_SECRET_ACCESS_KEY": "scratch-secret-key"}
+UPLOADER = {"CIGEN_INDEX_USERNAME": "releaser", "CIGEN_INDEX_PASSWORD": "the-upload-password"}
 
 
 def free_ports(number):
@@ -74,6 +79,49 @@ class Network(ExitStack):
         self.start(need("docker-registry"), "serve", config)
         self.wait_for(port)
         return f"127.0.0.1:{port}"
+
+    def web(self, folder, negotiate=True):
+        """A static server that picks index.json for clients that ask for it. Returns its address and its log."""
+        (port,) = free_ports(1)
+        log = self.folder / f"web-{port}.log"
+        self.start(sys.executable, Path(__file__).with_name("web.py"), port, folder, log, *["negotiate"][:negotiate])
+        self.wait_for(port)
+        return f"http://127.0.0.1:{port}", log
+
+    def devpi(self):
+        """With the user of UPLOADER, and the indexes staging and stable. Both would overwrite a file."""
+        (port,) = free_ports(1)
+        data, url = ("--serverdir", self.folder / "devpi"), f"http://127.0.0.1:{port}"
+        self.sh(need("devpi-init"), *data, "--no-root-pypi")
+        self.start(
+            need("devpi-server"),
+            *data,
+            "--host=127.0.0.1",
+            f"--port={port}",
+            "--offline-mode",
+            "--max-request-body-size=2000000",
+        )
+        self.wait_for(port)
+        user, password = UPLOADER.values()
+        wait_until(lambda: requests.get(f"{url}/+api").ok, "devpi's start")
+        requests.put(f"{url}/{user}", json={"password": password}, auth=("root", "")).raise_for_status()
+        for name in ("staging", "stable"):
+            requests.put(f"{url}/{user}/{name}", json={"bases": []}, auth=(user, password)).raise_for_status()
+        return f"{url}/{user}/{{channel}}"
+
+    def pypiserver(self):
+        """It overwrites files, and sends names that it lacks on to an address where nothing listens."""
+        port, nowhere = free_ports(2)
+        user, password = UPLOADER.values()
+        packages, logins = self.folder / f"packages-{port}", self.folder / "htpasswd"
+        packages.mkdir()
+        logins.write_text(f"{user}:{{SHA}}{base64.b64encode(hashlib.sha1(password.encode()).digest()).decode()}\n")
+        self.start(
+            *(need("pypi-server"), "run", "-i", "127.0.0.1", "-p", port, "-P", logins, "-a", "update", "--overwrite"),
+            *("--fallback-url", f"http://127.0.0.1:{nowhere}/simple", packages),
+        )
+        self.wait_for(port)
+        return f"http://127.0.0.1:{port}"
 
     def github(self):
         """The fake API's address, and the file that holds its state."""

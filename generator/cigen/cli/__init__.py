@@ -13,7 +13,8 @@ from cigen.diagnostics import CigenError, Problem, show
 
 _COMMANDS = (
     *("validate", "plan", "explain", "render", "lock", "schema"),
-    *("build", "test", "publish", "run", "fetch", "inspect", "compare", "doctor", "ci"),
+    *("build", "test", "publish", "run", "fetch", "inspect", "compare"),
+    *("status", "promote", "rollback", "history", "export", "gc", "doctor", "ci"),
 )
 
 

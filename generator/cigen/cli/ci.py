@@ -1,22 +1,19 @@
 import json
 import os
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from cigen.cli.options import json_option, load_plan, print_json, project_options
+from cigen.cli.options import json_option, load_places, load_plan, print_json, project_options
 from cigen.diagnostics import BadInput, Failed, count, suggest, warn
+
+if TYPE_CHECKING:
+    from cigen.release.promotion import Desk
 
 
 @click.group("ci")
 def command() -> None:
     """Steps that only the generated workflows call."""
-
-
-def _append(variable: str, text: str) -> None:
-    if path := os.environ.get(variable):
-        with Path(path).open("a", encoding="utf-8") as stream:
-            stream.write(text)
 
 
 @command.command("plan")
@@ -53,7 +50,7 @@ def plan(as_json: bool) -> None:
         "images": images,
         "commits": context.keys.commits,
     }
-    _append("GITHUB_OUTPUT", "".join(f"{name}={json.dumps(value)}\n" for name, value in outputs.items()))
+    event.write_to("GITHUB_OUTPUT", "".join(f"{name}={json.dumps(value)}\n" for name, value in outputs.items()))
     if as_json:
         print_json({"format": tables.FORMAT, **outputs})
         return
@@ -89,15 +86,18 @@ def report() -> None:
     from cigen.jobs import event
     from cigen.jobs.context import Context
     from cigen.pipeline import gate, scope
-    from cigen.report import markdown
+    from cigen.report import markdown, pages
 
     context = Context(load_plan(warnings=False), event.current())
     happening, matrix = context.event, context.plan.matrix
     results = gate.parse(os.environ.get("CIGEN_RESULTS", ""))
-    headline, sections = markdown.run_report(context, scope.of_run(context), results)
+    run = scope.of_run(context)
+    headline, sections = markdown.run_report(context, run, results)
     summary = markdown.fit(headline, sections, markdown.SUMMARY_BYTES)
-    _append("GITHUB_STEP_SUMMARY", summary)
+    event.write_to("GITHUB_STEP_SUMMARY", summary)
     click.echo(summary)
+    if happening.trusted:
+        pages.refresh(context.places, [configuration.id for configuration in run.configurations])
     wanted = matrix.triggers.pull_request and matrix.triggers.pull_request.comment
     # A fork's token cannot write.
     if wanted and happening.name == "pull_request" and happening.pull_request and not happening.is_fork:
@@ -121,3 +121,64 @@ def gate() -> None:
     results = gate.parse(os.environ.get("CIGEN_RESULTS", ""))
     gate.check(results, event.current().pull_request)
     click.echo(f"All is well: {count(len(results.todo), 'job')} had work, and succeeded.")
+
+
+def _desk() -> "Desk":
+    """As the form of the promotion workflow was filled in."""
+    from cigen.jobs import event
+    from cigen.jobs.context import Context
+    from cigen.release.promotion import Desk
+
+    context = Context(load_plan(warnings=False), event.current())
+    inputs = context.event.inputs
+    context.event.require_branch(context.plan.matrix.triggers.trusted_branches)
+    waived = inputs.get("waive", "").replace(",", " ").split()
+    return Desk(context.keys, context.places, inputs.get("channel", ""), waived, inputs.get("reason", ""))
+
+
+@command.command("review")
+@project_options
+def review() -> None:
+    """Show a promotion's dry run to its reviewers, and name the releases as the output of this step."""
+    from cigen.cli import managing
+    from cigen.github import client, dispatch
+    from cigen.jobs import event
+    from cigen.report import desk
+
+    at, inputs = _desk(), event.current().inputs
+    plan = at.keys.plan
+    if (promotion := plan.matrix.github.promotion) and not promotion.unprotected:
+        dispatch.require_reviewers(client.repository_name(plan.root, None), promotion.environment)
+    proposals = at.propose(*managing.from_input(inputs.get("select", "")))
+    event.write_to("GITHUB_STEP_SUMMARY", desk.review(at, proposals))
+    able = managing.promote(at, proposals, ready=inputs.get("ready", "").lower() == "true", dry_run=True, as_json=False)
+    event.write_to("GITHUB_OUTPUT", f"releases={' '.join(proposal.pinned for proposal in able)}\n")
+
+
+@command.command("promote")
+@project_options
+def promote() -> None:
+    """Promote exactly the releases that the dry run showed."""
+    from cigen.cli import managing
+
+    reviewed = os.environ.get("CIGEN_REVIEWED", "").split()
+    if not reviewed or not all(word.partition("@")[2] for word in reviewed):
+        raise BadInput("CIGEN_REVIEWED names no releases", "GitHub drops an output that holds a secret.")
+    at = _desk()
+    managing.promote(at, at.propose(reviewed, ()), ready=False, dry_run=False, as_json=False)
+
+
+@command.command("rollback")
+@project_options
+def rollback() -> None:
+    """Roll back as the workflow's form says."""
+    from cigen.cli import managing
+    from cigen.jobs import event
+
+    happening, places = event.current(), load_places()
+    inputs = happening.inputs
+    managing.require_trust()
+    ids, selectors = managing.from_input(inputs.get("select", ""))
+    managing.roll_back(
+        places, inputs.get("channel", ""), ids, selectors, inputs.get("reason", ""), dry_run=False, as_json=False
+    )

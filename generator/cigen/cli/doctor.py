@@ -1,13 +1,13 @@
 import click
 
-from cigen.cli.options import json_option, load_plan, print_json, project_options
+from cigen.cli.options import json_option, load_plan, print_json, project_options, repository_option
 from cigen.diagnostics import Failed, count, redact
 
 
 @click.command("doctor")
 @click.argument("runner", required=False)
 @click.option("--github", is_flag=True, help="Check the repository's runners, secrets and protections instead.")
-@click.option("--repository", metavar="OWNER/NAME", help="With --github. [default: that of the remote origin]")
+@repository_option
 @json_option
 @project_options
 def command(runner: str | None, github: bool, repository: str | None, as_json: bool) -> None:
@@ -22,9 +22,10 @@ def command(runner: str | None, github: bool, repository: str | None, as_json: b
 
     plan = load_plan()
     if github:
+        from cigen.github import client
         from cigen.onboarding import repository as settings
 
-        name = settings.name_of(plan, repository)
+        name = client.repository_name(plan.root, repository)
         findings = settings.examine(plan, name)
     else:
         from cigen.jobs.context import Context

@@ -12,6 +12,7 @@ from cigen.diagnostics import show
 if TYPE_CHECKING:
     from cigen.model.recipe import Recipe
     from cigen.plan.project import Plan
+    from cigen.release.places import Places
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -41,13 +42,43 @@ select_option = click.option(
     metavar="SELECTOR",
     help="Only what matches, such as 'gpu=h100 cuda>=13'. Repeat it for a union.",
 )
+reason_option = click.option("--reason", default="", metavar="TEXT", help="Why, for the history.")
+repository_option = click.option("--repository", metavar="OWNER/NAME", help="On GitHub. [default: the remote origin]")
+
+
+def choice_options(command: F) -> F:
+    """For commands that move channels, where no choice must not mean all."""
+    everything = click.option("--all", "everything", is_flag=True, help="Every configuration.")
+    return ids_argument(select_option(everything(command)))
+
+
+def github_options(command: F) -> F:
+    text = "Start the workflow that does it, with the token in GITHUB_TOKEN."
+    return click.option("--via-github", is_flag=True, help=text)(repository_option(command))
+
+
+def _project() -> tuple[Path, Path]:
+    """The root, and the matrix's path from there."""
+    from cigen.plan import project
+
+    given = click.get_current_context().meta
+    return given.get("cigen.directory", Path()), given.get("cigen.matrix", project.DEFAULT_MATRIX)
+
+
+def load_places() -> "Places":
+    """For commands that need no plan."""
+    from cigen.jobs import event
+    from cigen.plan import project
+    from cigen.release.places import Places
+
+    root, matrix = _project()
+    return Places(root.resolve(), project.sound_part(root, matrix), event.current().in_workflow)
 
 
 def load_plan(*, warnings: bool = True) -> "Plan":
     from cigen.plan import project
 
-    given = click.get_current_context().meta
-    plan = project.load(given.get("cigen.directory", Path()), given.get("cigen.matrix", project.DEFAULT_MATRIX))
+    plan = project.load(*_project())
     if warnings:
         show(plan.warnings)
     return plan
@@ -57,8 +88,8 @@ def known_recipes() -> dict[str, "Recipe"]:
     """The project's if there is a matrix, and else the built-in ones."""
     from cigen.plan import project
 
-    given = click.get_current_context().meta
-    if "cigen.matrix" in given or (given.get("cigen.directory", Path()) / project.DEFAULT_MATRIX).is_dir():
+    root, matrix = _project()
+    if matrix != project.DEFAULT_MATRIX or (root / matrix).is_dir():
         return load_plan(warnings=False).matrix.recipes
     return project.built_in_recipes()
 

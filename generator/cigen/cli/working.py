@@ -24,6 +24,10 @@ def work(
 
 def carry_out(context: Context, chosen: list[Job], *, as_json: bool, again: bool = False) -> None:
     outcomes = execution.execute(context, chosen, again=again)
+    if released := [o.job.subject.id for o in outcomes if o.job.kind == "publish" and o.state in ("done", "reused")]:
+        from cigen.report import pages
+
+        pages.refresh(context.places, released)
     print_json(tables.outcomes_json(outcomes)) if as_json else click.echo(tables.outcomes_text(outcomes))
     if execution.show_failures(outcomes):
         raise SystemExit(1)

@@ -1,12 +1,33 @@
 """A connection to GitHub's API."""
 
 import os
+import re
+from contextlib import suppress
+from pathlib import Path
 
+from cigen import process
+from cigen.diagnostics import BadInput
+from cigen.plan.worktree import git
 from github import Auth, Github, GithubException
 
 
 def base_url() -> str:
     return os.environ.get("GITHUB_API_URL", "https://api.github.com").rstrip("/")
+
+
+def token() -> str:
+    if found := (os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN") or "").strip():
+        return found
+    raise BadInput("there is no token", "Put GITHUB_TOKEN=$(gh auth token) before the command.")
+
+
+def repository_name(root: Path, given: str | None) -> str:
+    name = given or os.environ.get("GITHUB_REPOSITORY", "")
+    with suppress(process.CommandFailed):
+        name = name or git(root, "remote", "get-url", "origin").strip()
+    if found := re.search(r"([\w.-]+/[\w.-]+?)(\.git)?/?$", name):
+        return found[1]
+    raise BadInput("it is not clear which repository this is", "Name it: --repository OWNER/NAME")
 
 
 def connect(token: str) -> Github:

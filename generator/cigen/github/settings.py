@@ -31,7 +31,7 @@ class Registered:
     online: bool
 
 
-def _ask(question: Callable[[], T]) -> T:
+def ask(question: Callable[[], T]) -> T:
     try:
         return question()
     except GithubException as error:
@@ -80,6 +80,10 @@ class Repository:
         found = self._all("/environments", "environments")
         return next((entry for entry in found if entry["name"].lower() == name.lower()), None)
 
+    def has_reviewers(self, environment: str) -> bool:
+        rules = (self.environment(environment) or {}).get("protection_rules") or ()
+        return any(rule["type"] == "required_reviewers" and rule.get("reviewers") for rule in rules)
+
     def deployment_branches(self, name: str) -> list[str]:
         path = f"/environments/{quote(name, safe='')}/deployment-branch-policies"
         return [policy["name"] for policy in self._all(path, "branch_policies")]
@@ -95,7 +99,7 @@ class Repository:
         return set(((branch.get("protection") or {}).get("required_status_checks") or {}).get("contexts") or ())
 
     def _get(self, path: str, **parameters: int) -> Any:
-        return _ask(lambda: self._github.requester.requestJsonAndCheck("GET", self._path + path, parameters)[1])
+        return ask(lambda: self._github.requester.requestJsonAndCheck("GET", self._path + path, parameters)[1])
 
     def _all(self, path: str, key: str | None = None) -> list[dict[str, Any]]:
         """In pages of 30, which is the most that some of these give."""
@@ -113,4 +117,4 @@ def _registered(runners: PaginatedList[SelfHostedActionsRunner]) -> list[Registe
         labels = frozenset(str(label["name"]).lower() for label in runner.labels)
         return Registered(runner.name, labels, runner.status == "online")
 
-    return _ask(lambda: list(map(read, runners)))
+    return ask(lambda: list(map(read, runners)))

@@ -10,13 +10,14 @@ from build import BuildBackendException, BuildException, ProjectBuilder
 from cigen import catalog, digests, process, spelling
 from cigen.diagnostics import Failed, note, warn
 from cigen.jobs.configuring import Watch
-from cigen.jobs.context import OWN_PLACES, Context
+from cigen.jobs.context import Context
 from cigen.jobs.finishing import finish
 from cigen.machine import cache, compilers, hardware
 from cigen.machine.workspace import workspace
 from cigen.model.records import BuildRecord
 from cigen.plan import placeholders
 from cigen.plan.build import Build
+from cigen.release.places import OWN_PLACES
 from cigen.render import images
 from cigen.resolve import downloads, environments, sources
 from cigen.resolve.uv import Venv
@@ -27,7 +28,7 @@ from cigen.wheels.stamp import pack
 
 def check_machine(context: Context, build: Build) -> compilers.Compilers:
     """Raises Unfit."""
-    if not compilers.in_image(build.toolchain) and context.has_shared_store:
+    if not compilers.in_image(build.toolchain) and context.places.has_shared_store:
         image = images.identity(build.toolchain)
         raise compilers.Unfit(
             f"{build.id} is built in the image {image}, and a wheel made outside it must not be shared",

@@ -10,18 +10,15 @@ from cigen import digests
 from cigen.diagnostics import BadInput, Failed
 from cigen.jobs.event import Event
 from cigen.model.records import BuildRecord, Environment, Evidence, Wheel
-from cigen.model.storage import is_shared, scheme
 from cigen.plan.build import Build
 from cigen.plan.configuration import Configuration
 from cigen.plan.keys import Keys
 from cigen.plan.project import Plan
 from cigen.release.index import Index
+from cigen.release.places import Places
 from cigen.resolve import remotes
-from cigen.store import backend
 from cigen.store.shelves import Store
 from cigen.wheels import metadata
-
-OWN_PLACES = "To work apart from the team: export CIGEN_STORE=.cigen/store CIGEN_INDEX=.cigen/index"
 
 
 @dataclass
@@ -47,57 +44,18 @@ class Context:
         """The pins of this run, as CIGEN_COMMITS takes them."""
         return json.dumps(self.keys.commits, sort_keys=True)
 
-    @property
-    def _store_url(self) -> str:
-        settings = self.plan.matrix.store
-        return self._place("store", settings.url if settings else None)
-
-    @property
-    def can_ask_store(self) -> bool:
-        """Whether a command that only explains should try. Without credentials, S3 takes long to say no."""
-        logins = ("CIGEN_S3_ACCESS_KEY_ID", "AWS_ACCESS_KEY_ID", "AWS_ROLE_ARN")
-        return scheme(self._store_url) != "s3" or any(map(os.environ.get, logins))
-
-    @property
-    def has_shared_store(self) -> bool:
-        settings = self.plan.matrix.store
-        return settings is not None and self._store_url == settings.url and is_shared(settings.url)
-
-    @property
-    def mixes_places(self) -> bool:
-        """Whether the index is the team's and the store is not."""
-        settings = self.plan.matrix
-        is_teams_index = is_shared(settings.index.url or "") and not os.environ.get("CIGEN_INDEX")
-        return is_teams_index and not (self.has_shared_store or (settings.store is None and is_shared(self._store_url)))
-
     @cached_property
+    def places(self) -> Places:
+        event = self.event
+        return Places(self.plan.root, self.plan.matrix, event.in_workflow, None if event.trusted else event.scratch)
+
+    @property
     def store(self) -> Store:
-        settings, root = self.plan.matrix.store, self.plan.root
-        trusted = backend.connect(self._store_url, root, settings)
-        if self.event.trusted:
-            return Store(trusted)
-        scratch = trusted.below("scratch")
-        if settings and settings.scratch and self._store_url == settings.url:
-            scratch = backend.connect(settings.scratch, root, settings)
-        return Store(trusted, scratch.below(self.event.scratch))
+        return self.places.store
 
-    @cached_property
+    @property
     def index(self) -> Index:
-        settings = self.plan.matrix.index
-        url = self._place("index", settings.url)
-        if settings.url and url != settings.url:
-            settings = settings.model_copy(update={"public_url": None})  # That leads to the other one.
-        return Index(backend.connect(url, self.plan.root, settings), settings)
-
-    def _place(self, name: str, declared: str | None) -> str:
-        url = os.environ.get(f"CIGEN_{name.upper()}") or declared or f".cigen/{name}"
-        if self.event.in_workflow and not is_shared(url):
-            raise Failed(
-                f"the runners share no {name}: {url} would be lost with this job's checkout",
-                f"In the matrix, set {name} to a directory that all runners mount or to s3://bucket/prefix.\n"
-                f"Or set CIGEN_{name.upper()} in the runners' environment.",
-            )
-        return url
+        return self.places.index
 
     def open_store(self) -> None:
         # The run's first job has made it. A runner that lacks the mount must not make one of its own.

@@ -3,7 +3,9 @@
 import json
 import os
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +25,8 @@ class Event:
     labels: tuple[str, ...] = ()
     branch: str = ""
     cron: str = ""
-    select: str = ""
+    inputs: Mapping[str, str] = field(default_factory=dict)
+    """What was typed for a manual run."""
 
     @property
     def in_workflow(self) -> bool:
@@ -37,6 +40,18 @@ class Event:
     def scratch(self) -> str:
         """The name of its part of the scratch store. A merge group shares that of its pull request."""
         return f"pr-{self.pull_request or 0}"
+
+    def require_branch(self, trusted: Sequence[str]) -> None:
+        if not any(fnmatchcase(self.branch, pattern) for pattern in trusted):
+            mend = f"Start it on {' or '.join(trusted)}. To try a branch, open a pull request."
+            raise BadInput(f"a manual run moves channels, and {self.branch} is no trusted branch", mend)
+
+
+def write_to(variable: str, text: str) -> None:
+    """Add to one of the files through which a step talks to GitHub."""
+    if path := os.environ.get(variable):
+        with Path(path).open("a", encoding="utf-8") as stream:
+            stream.write(text)
 
 
 def current() -> Event:
@@ -59,5 +74,5 @@ def current() -> Event:
         labels=tuple(label["name"] for label in pull.get("labels") or ()),
         branch=os.environ.get("GITHUB_REF", "").removeprefix("refs/heads/"),
         cron=" ".join(str(payload.get("schedule") or "").upper().split()),
-        select=str((payload.get("inputs") or {}).get("select") or ""),
+        inputs={name: str(value or "").strip() for name, value in (payload.get("inputs") or {}).items()},
     )

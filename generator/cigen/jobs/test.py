@@ -9,14 +9,16 @@ from pathlib import Path
 
 from cigen import process, spelling
 from cigen.diagnostics import Failed, count, is_secret, note, redact, warn
-from cigen.jobs.context import OWN_PLACES, Context
+from cigen.jobs.context import Context
 from cigen.machine import compilers, hardware
 from cigen.machine.workspace import workspace
 from cigen.model.recipe import Suite
 from cigen.model.records import Environment, Evidence, Wheel
 from cigen.plan.configuration import Configuration, Member
+from cigen.plan.gpus import are_as_declared, declared, described
 from cigen.plan.graph import resolved
 from cigen.plan.keys import INSTALL
+from cigen.release.places import OWN_PLACES
 from cigen.resolve import downloads, environments, sources
 from cigen.resolve.uv import Venv
 from cigen.wheels import contents, verification
@@ -34,16 +36,14 @@ def check_machine(context: Context, configuration: Configuration) -> dict[str, s
     if len(gpus) < needed:
         message = f"the suites of {configuration.id} need {count(needed, 'GPU')}, and this machine has {len(gpus)}"
         raise compilers.Unfit(message, "Check nvidia-smi, and the runner's labels.")
-    fitting = [gpu for gpu in gpus if gpu.is_a(runner.gpu) and (not runner.driver or gpu.has_driver(runner.driver))]
-    if len(fitting) < runner.gpu_count:
-        declared = f"{runner.gpu_count} x {runner.gpu}" + f" with driver {runner.driver}" * bool(runner.driver)
-        difference = f"{configuration.runner_name} has {declared}, and this machine has {gpus[0] if gpus else 'no GPU'}"
+    if not are_as_declared(runner, gpus):
+        difference = f"{configuration.runner_name} has {declared(runner)}, and this machine has {described(gpus)}"
     elif not compilers.in_image(tools):
         difference = f"{configuration.id} is tested in its image, and this is not it"
     else:
         return prepared
     # A pass in the shared store spares the real runner its turn.
-    if context.has_shared_store and not context.event.in_workflow:
+    if context.places.has_shared_store and not context.event.in_workflow:
         raise compilers.Unfit(f"{difference}, so its results must not be shared", OWN_PLACES)
     if context.event.in_workflow:
         warn(difference, "Run `cigen doctor` on this runner.")

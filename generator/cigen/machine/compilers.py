@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cigen import catalog, process
+from cigen import catalog, process, spelling
 from cigen.diagnostics import Failed, is_secret
 from cigen.machine import hardware
 from cigen.plan.toolchain import Toolchain
@@ -114,7 +114,7 @@ def _find_gcc(found: Compilers, wanted: str | None) -> None:
 
 
 def _find_nvcc(found: Compilers, cuda: str, env: Mapping[str, str]) -> None:
-    series, seen = ".".join(cuda.split(".")[:2]), []
+    series, seen = spelling.series(cuda), []
     homes = [env.get("CUDA_HOME"), env.get("CUDA_PATH"), None, f"/usr/local/cuda-{series}", "/usr/local/cuda"]
     for home in homes:
         nvcc = shutil.which("nvcc", path=f"{home}/bin" if home else found.env["PATH"])

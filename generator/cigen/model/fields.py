@@ -239,6 +239,7 @@ Count = Annotated[int, scalar(spelling.whole_number, "integer")]
 Positive = Annotated[int, scalar(_positive, "integer")]
 Size = Annotated[int, scalar(spelling.size, examples=("120GB",))]
 Timeout = Annotated[int, scalar(_timeout, examples=("90m", "6h"))]
+Duration = Annotated[int, scalar(spelling.duration, examples=("12h", "3d"))]
 Environment = Annotated[dict[str, Text], keyed_by(spelling.variable)]
 Selector = Annotated[
     selector.Selector,

@@ -1,7 +1,9 @@
 """What cigen writes down and reads again, perhaps years later. Each kind carries its format's version."""
 
+import getpass
 import json
 import os
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
 
@@ -15,6 +17,7 @@ FORMAT = 1
 # These become parts of paths, and a pull request can write scratch records.
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Digest = Annotated[str, Field(pattern=r"^sha256:[0-9a-f]{64}$")]
+ReleaseId = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
 WheelName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.+!-]*\.whl$")]
 
 
@@ -127,6 +130,10 @@ class Environment(Record):
     def id(self) -> str:
         return digests.of_data([sorted(wheel.sha256 for wheel in self.wheels), self.third_party])
 
+    @property
+    def release_id(self) -> str:
+        return self.id[:16]
+
 
 class Evidence(Record):
     """The result of one suite on one environment, GPU and driver."""
@@ -153,6 +160,61 @@ class Publication(Record):
 
     release: str
     origin: Origin = Field(default_factory=Origin)
+
+
+class Release(Record):
+    """An environment that has been published, with all that is known of it. It needs no matrix to be read."""
+
+    configuration: str
+    facts: dict[str, str]
+    """What selectors ask for."""
+    packages: dict[str, str]
+    """The versions of the packages that the stack names."""
+    environment: Environment
+    builds: list[BuildRecord]
+    origin: Origin = Field(default_factory=Origin)
+
+    @property
+    def id(self) -> str:
+        return self.environment.release_id
+
+
+def _actor() -> str:
+    with suppress(KeyError, OSError):  # A container's user may have no name.
+        # Whoever starts a run again is its triggering actor.
+        return os.environ.get("GITHUB_TRIGGERING_ACTOR") or os.environ.get("GITHUB_ACTOR") or getpass.getuser()
+    return f"user {os.getuid()}"
+
+
+class Move(Record):
+    """One entry of a configuration's history."""
+
+    action: Literal["publish", "promote", "rollback", "remove"]
+    channel: str
+    """Empty for a removal."""
+    release: ReleaseId
+    by: str = Field(default_factory=_actor)
+    reason: str = ""
+    waived: dict[str, str] = Field(default_factory=dict)
+    """The criteria that were not met, each with what was found."""
+    suites: dict[str, str] = Field(default_factory=dict)
+    """The state of each suite at the time."""
+    addresses: dict[Sha256, str] = Field(default_factory=dict)
+    """Where a server has the wheels, if the index does not hold them itself."""
+    origin: Origin = Field(default_factory=Origin)
+
+
+class Moves(Record):
+    """A copy of a history's first entries, which spares a reader one request for each."""
+
+    moves: list[Move]
+
+
+class IndexMarker(Record):
+    """What the matrix said of the index at the last publication, for commands that have no matrix."""
+
+    address: str
+    channels: list[str]
 
 
 class RunPlan(Record):

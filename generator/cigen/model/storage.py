@@ -3,10 +3,24 @@
 import re
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
-from cigen.diagnostics import Invalid, quote
-from cigen.model.fields import Axis, Line, Name, Settings, Size, Switch, Url, one_of
+from cigen import spelling
+from cigen.diagnostics import Invalid, quote, suggest
+from cigen.model.fields import (
+    Axis,
+    Duration,
+    Line,
+    Name,
+    Positive,
+    Settings,
+    Size,
+    Switch,
+    Url,
+    keyed_by,
+    one_of,
+    short_for,
+)
 
 _REMOTE_SCHEMES = {"ccache": ("file", "redis", "http"), "sccache": ("s3", "redis", "rediss", "http", "https")}
 
@@ -37,6 +51,12 @@ def _web_address(text: str) -> str:
     return text.rstrip("/")
 
 
+def _server_address(text: str) -> str:
+    if not re.fullmatch(r"https?://[^\s/{}][^\s{}]*", text.replace("{channel}", "x")):
+        raise Invalid(f"{quote(text)} is no server's address", "It starts with https://, and may hold {channel}.")
+    return text.rstrip("/")
+
+
 def _absolute(text: str) -> str:
     if not text.startswith("/"):
         raise Invalid(f"{quote(text)} is no absolute path", "The folder must outlive a job's checkout.")
@@ -45,6 +65,9 @@ def _absolute(text: str) -> str:
 
 Place = Annotated[Url, AfterValidator(place)]
 WebAddress = Annotated[Url, AfterValidator(_web_address)]
+
+
+ServerAddress = Annotated[Url, AfterValidator(_server_address)]
 
 
 class S3Access(Settings):
@@ -63,6 +86,28 @@ class StoreSection(S3Access):
     """Where pull requests write. By default, scratch/ inside the store."""
 
 
+class Server(Settings):
+    """An existing index server that takes the wheels, through the standard upload API."""
+
+    url: ServerAddress
+    """Where uploads go. With {channel} in it, each channel has a repository of its own."""
+    simple: ServerAddress | None = None
+    """Its simple index. By default, URL/simple, or for devpi URL/+simple."""
+    size_limit: Size | None = None
+    """The largest upload that it takes, so that a larger wheel is refused at once."""
+
+
+class Criteria(Settings):
+    """What a release must meet to be promoted to a channel."""
+
+    verified: Switch = True
+    """The store has the record of each wheel's build, which is written only after verification."""
+    tested: Switch = True
+    """Every suite, as the matrix has it now, passed on exactly this environment and on the declared GPU."""
+    min_time: Duration = 0
+    """How long the channel before must have served it."""
+
+
 class IndexSection(S3Access):
     """Where releases are published."""
 
@@ -72,12 +117,25 @@ class IndexSection(S3Access):
     """The address at which installers reach it, if that differs."""
     channels: Axis[Name] = ("staging", "stable")
     """The channels, in order. Runs publish to the first."""
+    criteria: Annotated[dict[str, Criteria], keyed_by(spelling.name)] = Field(default_factory=dict)
+    """By channel. One that is not named here has the defaults."""
+    server: Annotated[Server, short_for("url")] | None = None
+    """A server that holds the wheels in place of the index, which keeps the channels and their history."""
+    keep: Positive = 10
+    """How many releases of each channel and configuration `cigen gc` leaves."""
 
     @model_validator(mode="after")
-    def _channels_are_free(self) -> Self:
+    def _channels_are_sound(self) -> Self:
         for number, channel in enumerate(self.channels):
-            if channel in ("wheels", "releases"):
+            if channel in ("wheels", "releases", "index.html", "cigen-index.json"):
                 raise Invalid(f"the index keeps its {channel} under that name", "", ("channels", number))
+            if channel in self.channels[:number]:
+                raise Invalid(f"{channel} is in the list twice", "Remove one.", ("channels", number))
+        for channel in self.criteria:
+            if channel not in self.channels[1:]:
+                message = f"nothing is promoted to {channel}"
+                mend = suggest(channel, self.channels[1:], "Runs publish what passed its tests to the first channel.")
+                raise Invalid(message, mend, ("criteria", channel), key=True)
         return self
 
 

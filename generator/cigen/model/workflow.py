@@ -204,6 +204,19 @@ class TriggersSection(Settings):
     manual: Switch = True
     """Whether a run can be started by hand, with a selector."""
 
+    @property
+    def trusted_branches(self) -> tuple[str, ...]:
+        return (self.push or PushTrigger()).branches
+
+
+class Promotion(Settings):
+    """The workflows that promote and roll back."""
+
+    environment: Line = "cigen-promotion"
+    """The environment whose reviewers approve a promotion. It needs the trusted credentials too."""
+    unprotected: Switch = False
+    """Promote even if that environment has no required reviewer."""
+
 
 class GithubSection(Settings):
     """How the workflows fit into the repository."""
@@ -214,6 +227,10 @@ class GithubSection(Settings):
     """The label of GitHub's own runners, which is all that a fork's pull request gets."""
     environment: Line = "cigen-trusted"
     """The environment that holds the trusted credentials."""
+    promotion: Annotated[Promotion | None, _SWITCHABLE] = Field(default_factory=Promotion)
+    """The promotion and rollback workflows; false for none."""
+    attest: Switch = False
+    """Have GitHub sign the provenance of each wheel that a trusted run builds."""
     secrets: Many[Annotated[str, scalar(spelling.variable)]] = ()
     """More secrets to hand to cigen, such as a package index's UV_INDEX_NAME_PASSWORD."""
     actions: Annotated[dict[str, PinnedAction], keyed_by(str.lower)] = Field(default_factory=dict)

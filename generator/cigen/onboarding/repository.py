@@ -1,46 +1,30 @@
 """A repository on GitHub, held against what its workflows need."""
 
-import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from fnmatch import fnmatchcase
 
-from cigen import process
-from cigen.diagnostics import BadInput, Failed, listing
+from cigen.diagnostics import Failed, listing
 from cigen.github import client
 from cigen.github.settings import Registered, Repository, Unknown
 from cigen.onboarding.findings import Finding
 from cigen.plan import jobs
 from cigen.plan.project import Plan
-from cigen.plan.worktree import git
-from cigen.render.workflows import gate_name, workflows
+from cigen.render.workflows import gate_name, secrets_by_environment
 
 # A machine's role, an open cache or a public source makes these needless.
 _OPTIONAL = re.compile(r"CIGEN_(SCRATCH_)?(S3_\w+|CACHE_CREDENTIALS|GIT_TOKEN)")
 
 
-def name_of(plan: Plan, given: str | None) -> str:
-    name = given or os.environ.get("GITHUB_REPOSITORY", "")
-    with suppress(process.CommandFailed):
-        name = name or git(plan.root, "remote", "get-url", "origin").strip()
-    if found := re.search(r"([\w.-]+/[\w.-]+?)(\.git)?/?$", name):
-        return found[1]
-    raise BadInput("it is not clear which repository this is", "Name it: --repository OWNER/NAME")
-
-
 def examine(plan: Plan, name: str) -> list[Finding]:
-    token = os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN")
-    if not token:
-        raise BadInput("there is no token", "Run: GITHUB_TOKEN=$(gh auth token) cigen doctor --github")
-    with client.connect(token.strip()) as github:
+    with client.connect(client.token()) as github:
         try:
             repository = Repository(github, name)
         except Unknown as reason:
             if reason.status == 404:
                 raise Failed(f"the token sees no repository {name}") from None
             return [Finding(name, "unknown", str(reason))]
-        checks = {"runners": _runners, "secrets": _secrets, "environment": _environment, "gate": _gate}
+        checks = {"runners": _runners, "secrets": _secrets, "environment": _environments, "gate": _gate}
         return [finding for subject, check in checks.items() for finding in _guarded(subject, check(plan, repository))]
 
 
@@ -91,48 +75,55 @@ def _runners(plan: Plan, repository: Repository) -> Iterator[Finding]:
 
 
 def _secrets(plan: Plan, repository: Repository) -> Iterator[Finding]:
-    environment, shared = plan.matrix.github.environment, repository.secrets()
-    guarded = repository.environment_secrets(environment)
-    used: dict[bool, set[str]] = {True: set(), False: set()}
-    for workflow in workflows(plan).values():
-        used["pull_request" not in str(workflow["on"])] |= set(re.findall(r"\{\{ *secrets\.(\w+)", str(workflow)))
-    for name in sorted((used[True] | used[False]) - {"GITHUB_TOKEN"}):
-        subject, is_trusted = f"secret {name}", name not in used[False]
-        command = f"gh secret set {name}" + f" --env {environment}" * is_trusted
-        if is_trusted and name.startswith("CIGEN_") and name != "CIGEN_GIT_TOKEN" and name in shared:
-            yield Finding(subject, "problem", "every pull request can read it", f"Remove it there, and run: {command}")
-        elif name.upper() in shared | (guarded if is_trusted else set()):
-            yield Finding(subject, "ok", "set")
-        else:
-            optional = bool(_OPTIONAL.fullmatch(name))
-            yield Finding(
-                subject,
-                "warning" if optional else "problem",
-                "missing",
-                f"{'If it is needed, run' if optional else 'Run'}: {command}",
+    shared, used = repository.secrets(), secrets_by_environment(plan)
+    for environment, names in used.items():
+        guarded = repository.environment_secrets(environment) if environment else set()
+        for name in sorted(names - {"GITHUB_TOKEN"} - (used[""] if environment else set())):
+            subject = f"secret {name}" + f" in {environment}" * (
+                environment not in ("", plan.matrix.github.environment)
             )
+            command = f"gh secret set {name}" + f" --env {environment}" * bool(environment)
+            if environment and name.startswith("CIGEN_") and name != "CIGEN_GIT_TOKEN" and name in shared:
+                yield Finding(
+                    subject, "problem", "every pull request can read it", f"Remove it there, and run: {command}"
+                )
+            elif name.upper() in shared | guarded:
+                yield Finding(subject, "ok", "set")
+            elif _OPTIONAL.fullmatch(name):
+                yield Finding(subject, "warning", "missing", f"If it is needed, run: {command}")
+            else:
+                yield Finding(subject, "problem", "missing", f"Run: {command}")
 
 
-def _environment(plan: Plan, repository: Repository) -> Iterator[Finding]:
-    name, push = plan.matrix.github.environment, plan.matrix.triggers.push
-    subject, found = f"environment {name}", repository.environment(name)
+def _environments(plan: Plan, repository: Repository) -> Iterator[Finding]:
+    promotion = plan.matrix.github.promotion
+    for name in filter(None, secrets_by_environment(plan)):
+        yield _branches(plan, repository, name)
+        if promotion and name == promotion.environment and not promotion.unprotected:
+            if repository.has_reviewers(name):
+                yield Finding("promotion", "ok", "needs a reviewer's approval")
+            else:
+                mend = "Add some in Settings, Environments. The promotion workflow refuses to go on without."
+                yield Finding("promotion", "problem", f"{name} has no required reviewer", mend)
+
+
+def _branches(plan: Plan, repository: Repository, name: str) -> Finding:
+    subject, found, push = f"environment {name}", repository.environment(name), plan.matrix.triggers.push
     mend = "In Settings, Environments, limit its deployment branches to the trusted ones."
-    policy = found and found.get("deployment_branch_policy")
     if found is None:
-        yield Finding(subject, "problem", "missing; the first run would create it unprotected", mend)
-    elif not policy:
-        yield Finding(subject, "problem", "any branch can use it, and so any pull request", mend)
-    elif policy.get("custom_branch_policies"):
-        allowed = repository.deployment_branches(name)
-        trusted = push.branches if push else (repository.default_branch,)
-        if extra := [pattern for pattern in allowed if not any(fnmatchcase(pattern, branch) for branch in trusted)]:
-            yield Finding(subject, "problem", f"{listing(extra)} can use it too", mend)
-        elif not any(fnmatchcase(repository.default_branch, pattern) for pattern in allowed):
-            yield Finding(subject, "problem", f"{repository.default_branch} cannot use it", mend)
-        else:
-            yield Finding(subject, "ok", f"only for {listing(allowed)}")
-    else:
-        yield Finding(subject, "warning", "for protected branches, which is every branch while none is protected", mend)
+        return Finding(subject, "problem", "missing; the first run would create it unprotected", mend)
+    if not (policy := found.get("deployment_branch_policy")):
+        return Finding(subject, "problem", "any branch can use it, and so any pull request", mend)
+    if not policy.get("custom_branch_policies"):
+        return Finding(
+            subject, "warning", "for protected branches, which is every branch while none is protected", mend
+        )
+    allowed, trusted = repository.deployment_branches(name), push.branches if push else (repository.default_branch,)
+    if extra := [pattern for pattern in allowed if not any(fnmatchcase(pattern, branch) for branch in trusted)]:
+        return Finding(subject, "problem", f"{listing(extra)} can use it too", mend)
+    if not any(fnmatchcase(repository.default_branch, pattern) for pattern in allowed):
+        return Finding(subject, "problem", f"{repository.default_branch} cannot use it", mend)
+    return Finding(subject, "ok", f"only for {listing(allowed)}")
 
 
 def _gate(plan: Plan, repository: Repository) -> Iterator[Finding]:

@@ -99,7 +99,7 @@ def _summary(keys: Keys) -> Base:
 def rebuilds(plan: Plan, builds: list[Build], base: Base | None) -> list[Rebuild]:
     """For a person who asks. The store adds to the answer if it is at hand."""
     context = Context(plan, Event())
-    if builds and context.can_ask_store:
+    if builds and context.places.can_ask_store:
         try:
             context.store.reach()
             return [rebuild(context, build, base, ask_store=True) for build in builds]

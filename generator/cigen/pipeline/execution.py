@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from cigen.diagnostics import CigenError, Failed, Problem, note, redact, show
-from cigen.jobs import build, image, publish, test
+from cigen.jobs import build, event, image, publish, test
 from cigen.jobs.context import Context
 from cigen.machine.compilers import Unfit
 from cigen.model.records import Failure
@@ -74,6 +74,7 @@ def _perform(context: Context, job: Job, again: bool) -> Outcome:
     if isinstance(subject, Build):
         record, worked = build.run(context, subject)
         detail = record.wheel.filename
+        event.write_to("GITHUB_OUTPUT", f"name={detail}\ndigest=sha256:{record.wheel.sha256}\n")
     elif isinstance(subject, BuilderImage):
         detail, worked = image.run(context, subject)
     elif job.kind == "test":

@@ -1,10 +1,7 @@
 """Which jobs have work. The others take no runner at all."""
 
-from concurrent.futures import ThreadPoolExecutor
-from fnmatch import fnmatchcase
-
 from cigen import digests
-from cigen.diagnostics import BadInput, Failed, count, listing, warn
+from cigen.diagnostics import Failed, count, listing, warn
 from cigen.jobs import image, publish
 from cigen.jobs.context import Context
 from cigen.model.records import RunPlan
@@ -16,8 +13,7 @@ from cigen.plan.jobs import Job, jobs
 from cigen.plan.keys import Keys
 from cigen.plan.toolchain import BuilderImage
 from cigen.render import images
-
-_QUERIES_AT_ONCE = 16
+from cigen.store.backend import at_once
 
 
 def triggered(context: Context) -> list[Configuration]:
@@ -32,10 +28,8 @@ def triggered(context: Context) -> list[Configuration]:
         chosen = {c for schedule in due for c in selection.matching(plan, schedule.select, tracked=True)}
         return [c for c in plan.configurations.values() if c in chosen]
     if event.name == "workflow_dispatch":
-        if not any(fnmatchcase(event.branch, pattern) for pattern in push.branches):
-            mend = f"Start it on {' or '.join(push.branches)}. To try a branch, open a pull request."
-            raise BadInput(f"a manual run publishes, and {event.branch} is no trusted branch", mend)
-        return selection.typed(plan, event.select.split(";"))
+        event.require_branch(plan.matrix.triggers.trusted_branches)
+        return selection.typed(plan, event.inputs.get("select", "").split(";"))
     return selection.matching(plan, push.select)
 
 
@@ -52,9 +46,8 @@ def with_work(context: Context, configurations: list[Configuration]) -> tuple[li
         )
 
     every = jobs(context.plan, configurations, publishing=context.event.trusted)
-    with ThreadPoolExecutor(_QUERIES_AT_ONCE) as pool:
-        todo = [job for job, needed in zip(every, pool.map(has_work, every), strict=True) if needed]
-    if not context.has_shared_store and any(job.toolchain and job.toolchain.image for job in todo):
+    todo = [job for job, needed in zip(every, at_once(has_work, every), strict=True) if needed]
+    if not context.places.has_shared_store and any(job.toolchain and job.toolchain.image for job in todo):
         raise Failed(
             "containers see neither CIGEN_STORE nor its mount", "Name the store in the matrix, and render again."
         )
@@ -85,6 +78,6 @@ def changed_since_last_push(context: Context, todo: list[Job]) -> list[str]:
 def warn_of_departed(context: Context) -> None:
     """Ids are in people's install lines."""
     for channel in context.plan.matrix.index.channels:
-        if gone := [name for name in context.index.configurations(channel) if name not in context.plan.configurations]:
+        if gone := [name for name in context.index.backend.folders(channel) if name not in context.plan.configurations]:
             message = f"{count(len(gone), 'configuration')} on {channel} left the matrix: {listing(gone)}"
             warn(message, "They still install, and get no more updates. Tell those who use them.")

@@ -84,8 +84,21 @@ class Plan:
 
     def first_channel(self, configuration: Configuration) -> str | None:
         """Where runs publish the configuration, if its stack may go there."""
-        channel, allowed = self.matrix.index.channels[0], configuration.stack.channels
-        return channel if allowed is None or channel in allowed else None
+        first = self.matrix.index.channels[0]
+        return first if first in self.channels(configuration) else None
+
+    def channels(self, configuration: Configuration) -> list[str]:
+        """Those that its stack may reach, in order."""
+        allowed = configuration.stack.channels
+        return [channel for channel in self.matrix.index.channels if allowed is None or channel in allowed]
+
+
+def sound_part(root: Path, matrix_path: Path) -> Matrix:
+    """Whatever can be read of a matrix, be it broken or gone. A rollback must not wait for its mend."""
+    try:
+        return reader.read(root.resolve(), matrix_path, {}).matrix
+    except BadInput:
+        return Matrix()
 
 
 def built_in_recipes() -> dict[str, Recipe]:

@@ -31,7 +31,7 @@ def toolkits(matrix: Matrix) -> dict[str, Toolkit]:
 
 def toolkit(matrix: Matrix, cuda: str) -> Toolkit | None:
     known = toolkits(matrix)
-    return known.get(cuda) or known.get(".".join(cuda.split(".")[:2]))
+    return known.get(cuda) or known.get(spelling.series(cuda))
 
 
 def patch_file(root: Path, package: str, name: str) -> Path:

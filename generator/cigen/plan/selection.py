@@ -38,9 +38,14 @@ def typed(plan: Plan, texts: Sequence[str], *, tracked: bool = False) -> list[Co
     return [configuration for configuration in plan.configurations.values() if configuration in chosen]
 
 
+def ids_in(text: str) -> list[str]:
+    """None, if the text is a selector."""
+    return [] if set(text) & set("=<>:{") else text.replace(",", " ").split()
+
+
 def _one_choice(plan: Plan, text: str, tracked: bool) -> list[Configuration]:
-    if not set(text) & set("=<>:{"):
-        return [plan.configuration(name) for name in text.replace(",", " ").split()]
+    if ids := ids_in(text):
+        return list(map(plan.configuration, ids))
     try:
         chosen = selector.parse(text)
         for fault in references.selector_faults(chosen, plan.matrix, references.package_names(plan.matrix)):

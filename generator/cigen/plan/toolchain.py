@@ -49,7 +49,7 @@ class BuilderImage:
         base = str(tools.image).partition("@")[0]
         parts = [tools.arch.replace("_", "-"), spelling.cuda_tag(tools.cuda), tools.gcc and f"gcc{tools.gcc}"]
         parts.append(spelling.python_tag(self.python))
-        series = ".".join(tools.cuda.split(".")[:2])
+        series = spelling.series(tools.cuda)
         if (base, tools.cuda) != (default_base(series), series) or tools.apt or tools.dnf or tools.steps:
             parts.append(digests.of_data([base, tools.cuda, tools.apt, tools.dnf, tools.steps])[:6])
         return "-".join(filter(None, parts))

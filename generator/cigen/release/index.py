@@ -1,50 +1,127 @@
-"""The static index: releases, and one pointer for each channel and configuration."""
+"""The static index: each wheel once, releases that never change, and a pointer for each channel and configuration."""
 
-import html
-import re
+import hashlib
+import shlex
 import tempfile
 from collections.abc import Callable
+from functools import cached_property, partial
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
-from cigen.diagnostics import Failed
-from cigen.model.records import FORMAT, Environment, Publication, Wheel, run_id
+from cigen.diagnostics import BadInput, Failed, suggest
+from cigen.model.records import FORMAT, Environment, IndexMarker, Move, Publication, Release, Wheel, run_id
 from cigen.model.storage import IndexSection
+from cigen.release import history, simple
+from cigen.release.history import History
 from cigen.resolve import environments
-from cigen.store.backend import Backend
-from cigen.store.shelves import Store, wheel_path
+from cigen.store.backend import Backend, at_once
+from cigen.store.shelves import Store, holds, wheel_path
+from cigen.wheels import metadata
 
-_HEADER = re.compile(r"# cigen release \w+ of \S+, format (\d+)")
-
-
-def release_id(environment: Environment) -> str:
-    return environment.id[:16]
+# Without the option, pip keeps an installed wheel of the same version, whatever its bytes.
+PIP_INSTALL = "pip install --force-reinstall -r"
+_MARKER = "cigen-index.json"
 
 
 def requirements_text(configuration: str, environment: Environment, address: Callable[[Wheel], str]) -> str:
     lines = [line.replace(" --hash=", " \\\n    --hash=") for line in environments.requirements(environment, address)]
-    header = f"# cigen release {release_id(environment)} of {configuration}, format {FORMAT}"
-    return "\n".join([header, "# Install it with: pip install -r THIS_FILE", *lines, ""])
+    header = f"# cigen release {environment.release_id} of {configuration}, format {FORMAT}"
+    return "\n".join([header, f"# Install it with: {PIP_INSTALL} THIS_FILE", *lines, ""])
+
+
+def release_folder(configuration: str, release: str) -> str:
+    return f"releases/{configuration}/{release}"
+
+
+def pointer_path(channel: str, configuration: str) -> str:
+    return f"{channel}/{configuration}/requirements.txt"
+
+
+def provenance_path(wheel: Wheel) -> str:
+    return f"wheels/{wheel.sha256}/provenance.json"
 
 
 class Index:
     def __init__(self, backend: Backend, settings: IndexSection) -> None:
         self.backend = backend
-        self.public_url = settings.public_url or _default_address(backend.url, settings)
+        self.settings = settings
+        self._releases: dict[tuple[str, str], Release] = {}
+
+    @cached_property
+    def _declared(self) -> IndexMarker:
+        address = self.settings.public_url or _default_address(self.backend.url, self.settings)
+        return IndexMarker(address=address, channels=list(self.settings.channels))
+
+    @cached_property
+    def marker(self) -> IndexMarker:
+        """As the last publication left it. A manager's own machine may mount the index elsewhere."""
+        content = self.backend.read(_MARKER)
+        return IndexMarker.loads(content, f"{self.backend.url}/{_MARKER}") if content else self._declared
+
+    def declare(self) -> None:
+        if self.marker is self._declared or self.marker != self._declared:
+            self.backend.write(_MARKER, self._declared.dumps())
+            self.marker = self._declared
+
+    def requirements_file(self, channel: str, configuration: str) -> str:
+        """As a shell word."""
+        url = f"{self.marker.address}/{pointer_path(channel, configuration)}"
+        return shlex.quote(unquote(url.removeprefix("file://")) if url.startswith("file:") else url)
 
     def install_line(self, channel: str, configuration: str) -> str:
-        return f"pip install -r {self.public_url}/{channel}/{configuration}/requirements.txt"
+        return f"{PIP_INSTALL} {self.requirements_file(channel, configuration)}"
 
-    def configurations(self, channel: str) -> list[str]:
-        return self.backend.folders(channel)
+    def configurations(self) -> list[str]:
+        return self.backend.folders("releases")
 
-    def has(self, channel: str, configuration: str, environment: Environment) -> bool:
-        """Whether the channel serves exactly this environment, from the index's present address."""
-        pointer = self.backend.read(f"{channel}/{configuration}/requirements.txt")
-        header = _HEADER.match((pointer or b"").decode(errors="replace"))
-        if header and int(header[1]) > FORMAT:
-            raise Failed(f"{channel}/{configuration} was published by a newer cigen", "Use that one.")
-        return pointer == self._requirements(configuration, environment) and all(map(self._holds, environment.wheels))
+    def history(self, configuration: str) -> History:
+        return history.read(self.backend, configuration)
+
+    def histories(self) -> list[History]:
+        return [found for found in at_once(self.history, self.configurations()) if found.moves]
+
+    def published(self, configuration: str) -> History:
+        """The history of a configuration that someone has named."""
+        if configuration not in (known := self.configurations()):
+            otherwise = "Is CIGEN_INDEX, or the matrix's index, the right one?"
+            raise BadInput(
+                f"{self.backend.url} has no release of {configuration}", suggest(configuration, known, otherwise)
+            )
+        return self.history(configuration)
+
+    def named(self, text: str) -> tuple[Release, Move]:
+        """From ID@CHANNEL or ID@RELEASE. An id alone means the last channel that has a release."""
+        self.backend.reach()
+        configuration, which = history.split(text)
+        known = self.published(configuration)
+        which = which or next((c for c in self.marker.channels[::-1] if c in known.channels), self.marker.channels[0])
+        name = known.release_named(which)
+        move = known.channels.get(which) or next(move for move in known.moves[::-1] if move.release == name)
+        return self.release(configuration, name), move
+
+    def release(self, configuration: str, name: str) -> Release:
+        if (configuration, name) not in self._releases:
+            path = f"{release_folder(configuration, name)}/release.json"
+            if (content := self.backend.read(path)) is None:
+                raise Failed(f"{self.backend.url}/{path} is missing", "Restore it from a backup.")
+            self._releases[configuration, name] = Release.loads(content, f"{self.backend.url}/{path}")
+        return self._releases[configuration, name]
+
+    def has(self, history: History, channel: str, environment: Environment) -> bool:
+        """Whether the channel serves exactly this environment, from where the matrix says."""
+        move = history.channels.get(channel)
+        if not move or move.release != environment.release_id or self.marker != self._declared:
+            return False
+        if self.settings.server:
+            is_there = all(wheel.sha256 in move.addresses for wheel in environment.wheels)
+        else:
+            is_there = not move.addresses and all(holds(self.backend, wheel) for wheel in environment.wheels)
+        return is_there and self.is_settled(history.configuration, move)
+
+    def is_settled(self, configuration: str, move: Move) -> bool:
+        """Whether the pointer has followed the channel's last move."""
+        pointer = self.backend.read(pointer_path(move.channel, configuration))
+        return pointer == self._requirements(self.release(configuration, move.release), move.addresses)
 
     def is_superseded(self, channel: str, configuration: str) -> bool:
         """Whether a run that started after this one has published already. Runs overtake each other."""
@@ -54,48 +131,84 @@ class Index:
         return ours is not None and theirs is not None and theirs > ours
 
     def claim(self, channel: str, configuration: str, environment: Environment) -> None:
-        publication = Publication(release=release_id(environment))
+        publication = Publication(release=environment.release_id)
         self.backend.write(f"{channel}/{configuration}/publication.json", publication.dumps())
 
-    def publish(self, channel: str, configuration: str, environment: Environment, store: Store) -> None:
-        """The pointer moves last, so that it always leads to a whole release."""
+    def deliver(self, channel: str, environment: Environment, store: Store) -> dict[str, str]:
+        """Put the wheels where the channel serves them from. Returns their addresses, if that is a server."""
+        if self.settings.server is None:
+            self.hold(environment, store)
+            return {}
+        from cigen.release.server import Repository
+
+        repository, addresses = Repository(self.settings.server, channel), {}
         for wheel in environment.wheels:
-            if not self._holds(wheel):
+            with tempfile.TemporaryDirectory() as folder:
+                addresses[wheel.sha256] = repository.deliver(wheel, partial(store.fetch, wheel, Path(folder)))
+        return addresses
+
+    def hold(self, environment: Environment, store: Store) -> None:
+        """Copy the wheels that the index lacks from the store."""
+        for wheel in environment.wheels:
+            path = wheel_path(wheel)
+            if not holds(self.backend, wheel) or self.backend.size(f"{path}.metadata") is None:
                 with tempfile.TemporaryDirectory() as folder:
-                    self.backend.upload(wheel_path(wheel), store.fetch(wheel, Path(folder)))
-        text, release = self._requirements(configuration, environment), release_id(environment)
-        self.backend.write(f"releases/{configuration}/{release}/environment.json", environment.dumps(), overwrite=False)
-        self.backend.write(f"releases/{configuration}/{release}/requirements.txt", text, overwrite=False)
-        home = f"{channel}/{configuration}"
-        self._write_simple(f"{home}/simple", environment)
-        self.claim(channel, configuration, environment)
-        self.backend.write(f"{home}/requirements.txt", text)
+                    file = store.fetch(wheel, Path(folder))
+                    self.backend.write(f"{path}.metadata", metadata.core(file))
+                    self.backend.upload(path, file)
 
-    def _holds(self, wheel: Wheel) -> bool:
-        return self.backend.size(wheel_path(wheel)) == wheel.size
+    def add_release(self, release: Release, addresses: dict[str, str]) -> None:
+        from cigen.release import provenance
 
-    def _requirements(self, configuration: str, environment: Environment) -> bytes:
+        folder = release_folder(release.configuration, release.id)
+        files = {provenance_path(record.wheel): provenance.statement(record) for record in release.builds}
+        files[f"{folder}/sbom.cdx.json"] = provenance.sbom(release)
+        files[f"{folder}/requirements.txt"] = self._requirements(release, addresses)
+        files[f"{folder}/release.json"] = release.dumps()
+        for path, content in files.items():
+            self.backend.write(path, content, overwrite=False)
+
+    def move(self, configuration: str, channel: str, decide: Callable[[History], Move | None]) -> Move | None:
+        """Record a move, and have the channel follow. Without a move, this finishes one that was cut short."""
+        move, followed = history.append(self.backend, configuration, decide), None
+        # Whoever writes last looks once more, so a slow manager cannot leave an older release standing.
+        while (last := self.history(configuration).channels.get(channel)) != followed:
+            assert last
+            self._follow(configuration, last)
+            followed = last
+        return move
+
+    def address(self, wheel: Wheel, addresses: dict[str, str]) -> str:
         # S3 takes a bare + for a space.
-        return requirements_text(
-            configuration, environment, lambda w: f"{self.public_url}/{quote(wheel_path(w))}"
-        ).encode()
+        return addresses.get(wheel.sha256) or f"{self.marker.address}/{quote(wheel_path(wheel))}"
 
-    def _write_simple(self, folder: str, environment: Environment) -> None:
-        for wheel in environment.wheels:
-            address = f"../../../../{quote(wheel_path(wheel))}#sha256={wheel.sha256}"
-            python = f' data-requires-python="{html.escape(wheel.requires_python)}"' if wheel.requires_python else ""
-            link = f'<a href="{address}"{python}>{wheel.filename}</a>'
-            self.backend.write(f"{folder}/{wheel.name}/index.html", _page(wheel.name, [link]))
-        names = [wheel.name for wheel in environment.wheels]
-        self.backend.write(f"{folder}/index.html", _page("Projects", [f'<a href="{n}/">{n}</a>' for n in names]))
-        for name in set(self.backend.folders(folder)) - set(names):
-            self.backend.delete(f"{folder}/{name}/index.html")
+    def _requirements(self, release: Release, addresses: dict[str, str]) -> bytes:
+        address = partial(self.address, addresses=addresses)
+        return requirements_text(release.configuration, release.environment, address).encode()
 
+    def _follow(self, configuration: str, move: Move) -> None:
+        """The pointer comes last, so that it stands only beside its own pages."""
+        release, folder = self.release(configuration, move.release), f"{move.channel}/{configuration}/simple"
+        pages = simple.pages([self._link(wheel, move) for wheel in release.environment.wheels])
+        wanted = {f"{folder}/{path}": page for path, page in pages.items()}
+        at_once(lambda path: self.update(path, wanted[path]), wanted)
+        for entry in self.backend.entries(folder):
+            if entry.name not in wanted and entry.name.endswith((".html", ".json")):
+                self.backend.delete(entry.name)
+        if self.history(configuration).channels[move.channel] == move:
+            self.update(pointer_path(move.channel, configuration), self._requirements(release, move.addresses))
 
-def _page(title: str, links: list[str]) -> bytes:
-    head = f'<meta charset="utf-8"><meta name="pypi:repository-version" content="1.0"><title>{title}</title>'
-    body = "".join(f"{link}<br>\n" for link in links)
-    return f"<!DOCTYPE html>\n<html>\n<head>{head}</head>\n<body>\n{body}</body>\n</html>\n".encode()
+    def update(self, path: str, content: bytes) -> None:
+        if self.backend.read(path) != content:
+            self.backend.write(path, content)
+
+    def _link(self, wheel: Wheel, move: Move) -> simple.Link:
+        if wheel.sha256 in move.addresses:
+            return simple.Link(wheel, move.addresses[wheel.sha256], None)
+        core = self.backend.read(f"{wheel_path(wheel)}.metadata")
+        return simple.Link(
+            wheel, f"../../../../{quote(wheel_path(wheel))}", hashlib.sha256(core).hexdigest() if core else None
+        )
 
 
 def _default_address(url: str, settings: IndexSection) -> str:

@@ -25,7 +25,7 @@ class Access:
     def _secret(self, name: str, kind: str = "secrets") -> str:
         return expression(f"{kind}.{'CIGEN_' if self.trusted else 'CIGEN_SCRATCH_'}{name}")
 
-    def secrets(self, *, building: bool = False) -> Mapping:
+    def secrets(self, *, building: bool = False, publishing: bool = False) -> Mapping:
         """For cigen's own step. They never reach a job's other steps."""
         matrix = self.plan.matrix
         places = [matrix.store and matrix.store.url, matrix.store and matrix.store.scratch, matrix.index.url]
@@ -36,8 +36,10 @@ class Access:
             names += ["S3_ACCESS_KEY_ID", "S3_SECRET_ACCESS_KEY"]
         if scheme(remote or "") not in ("s3", "file"):
             names.append("CACHE_CREDENTIALS")
+        if publishing and matrix.index.server:
+            names += ["INDEX_USERNAME", "INDEX_PASSWORD"]
         shared = [*["CIGEN_GIT_TOKEN"][: self.has_git_sources], *map(str.upper, matrix.github.secrets)]
-        found: Mapping = {f"CIGEN_{name}": self._secret(name) for name in names}
+        found: Mapping = {f"CIGEN_{n}": self._secret(n, "vars" if n.endswith("USERNAME") else "secrets") for n in names}
         return found | {name: expression(f"secrets.{name}") for name in shared}
 
     def registry_login(self) -> Mapping:

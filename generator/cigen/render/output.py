@@ -91,7 +91,7 @@ def warnings(plan: Plan) -> list[Problem]:
     control = jobs.control_runner(plan)
     if control and not matrix.github.control and matrix.runners[control].gpu_count:
         mend = "Add a small runner without a GPU, and name it in github.control."
-        found.append((f"planning and the gate will occupy {control}, which has a GPU", mend))
+        found.append((f"planning, the gate and promotions will occupy {control}, which has a GPU", mend))
     if not (plan.root / plan.matrix_path).resolve().is_relative_to(plan.root):
         found.append(("the matrix is outside the project, where runners cannot read it", "Move it inside."))
     return [Problem(message, mend=mend, severity="warning") for message, mend in found]

@@ -10,10 +10,14 @@ from pathlib import Path
 from cigen import catalog
 from cigen.diagnostics import BadInput
 from cigen.model.workflow import Step
+from cigen.plan import jobs
 from cigen.plan.configuration import Configuration
 from cigen.plan.project import DEFAULT_MATRIX, Plan
 from cigen.render import toolcopy
 from cigen.render.emit import Commented, Mapping, Value
+
+CONTROL_MINUTES = 30
+TRANSFER_MINUTES = 120  # For fetching, installing or publishing wheels of several gigabytes.
 
 
 def expression(text: str) -> str:
@@ -44,6 +48,19 @@ class Steps:
         if "${{" in matrix or not matrix.isprintable():
             raise BadInput("the matrix's path cannot stand in a workflow", "Rename it.")
         return shlex.join(["cigen", *(() if matrix == str(DEFAULT_MATRIX) else ("-m", matrix)), *arguments])
+
+    def cigen(self, name: str, *arguments: str, env: Mapping) -> Mapping:
+        return {"name": name, **({"env": env} if env else {}), "run": self.command(*arguments)}
+
+    def opening(self, kind: str, configurations: Sequence[Configuration], *, history: bool = False) -> list[Value]:
+        return [self.checkout(history=history), *self.own(kind, "before", configurations), self.install()]
+
+    def runs_on(self, name: str | None) -> Value:
+        if name is None:
+            return self.plan.matrix.github.hosted
+        runner = self.plan.matrix.runners[name]
+        labels: list[Value] = list(jobs.labels(name, runner))
+        return {"group": runner.group, "labels": labels} if runner.group else labels
 
     def action(self, name: str, inside: str = "") -> Value:
         if pin := self.plan.matrix.github.actions.get(name):

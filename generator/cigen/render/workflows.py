@@ -2,22 +2,21 @@
 
 import json
 import math
-from collections.abc import Sequence
+import re
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 from cigen.plan import jobs, selection
 from cigen.plan.build import Build
 from cigen.plan.configuration import Configuration
 from cigen.plan.jobs import Job
 from cigen.plan.project import Plan
-from cigen.render import limits
+from cigen.render import desk, limits
 from cigen.render.access import Access
 from cigen.render.emit import Mapping, Value
-from cigen.render.steps import Steps, expression, literal
+from cigen.render.steps import CONTROL_MINUTES, TRANSFER_MINUTES, Steps, expression, literal
 
-_CONTROL_MINUTES = 30
-_TRANSFER_MINUTES = 120  # For fetching, installing or publishing wheels of several gigabytes.
 _IS_FORK = "github.event.pull_request && github.event.pull_request.head.repo.full_name != github.repository"
 
 
@@ -27,13 +26,24 @@ def workflows(plan: Plan) -> dict[str, Mapping]:
     found: dict[str, Mapping] = {}
     for filename, workflow in ((f"{name}.yml", _Workflow(plan, True)), (f"{name}-pr.yml", _Workflow(plan, False))):
         if events := workflow.events():
-            found[filename] = {
-                "name": name if workflow.trusted else f"{name} (pull request)",
-                "on": events,
-                "permissions": {},
-                "defaults": {"run": {"shell": "bash"}},
-                "jobs": workflow.jobs(),
-            }
+            title = name if workflow.trusted else f"{name} (pull request)"
+            found[filename] = {"name": title, "on": events, "jobs": workflow.jobs()}
+    if f"{name}.yml" in found:
+        found |= desk.workflows(plan)
+    common: Mapping = {"permissions": {}, "defaults": {"run": {"shell": "bash"}}}
+    return {
+        file: {"name": flow["name"], "on": flow["on"], **common, "jobs": flow["jobs"]} for file, flow in found.items()
+    }
+
+
+def secrets_by_environment(plan: Plan) -> dict[str, set[str]]:
+    """Those that jobs use outside any environment stand under the empty name."""
+    found: dict[str, set[str]] = {"": set()}
+    for workflow in workflows(plan).values():
+        for job in cast(dict[str, Mapping], workflow["jobs"]).values():
+            found.setdefault(str(job.get("environment", "")), set()).update(
+                re.findall(r"\{\{ *secrets\.(\w+)", str(job))
+            )
     return found
 
 
@@ -45,9 +55,9 @@ def gate_name(plan: Plan, *, trusted: bool) -> str:
 def _minutes(job: Job) -> int:
     if isinstance(job.subject, Build):
         # cigen's own limit must come first: it names the cause, and leaves time to save the cache.
-        return min(math.ceil(job.subject.recipe.timeout / 60) + _TRANSFER_MINUTES, limits.MAX_JOB_MINUTES)
+        return min(math.ceil(job.subject.recipe.timeout / 60) + TRANSFER_MINUTES, limits.MAX_JOB_MINUTES)
     suites = job.configurations[0].suites.values() if job.kind == "test" else ()
-    return math.ceil(sum(suite.timeout for _, suite in suites) / 60) + _TRANSFER_MINUTES
+    return math.ceil(sum(suite.timeout for _, suite in suites) / 60) + TRANSFER_MINUTES
 
 
 @dataclass(frozen=True)
@@ -95,23 +105,13 @@ class _Workflow:
         everything: list[Value] = list(found)
         return found | {"report": self._report_job(everything), "gate": self._gate_job(everything)}
 
-    def _runs_on(self, name: str | None) -> Value:
-        if name is None:
-            return self.plan.matrix.github.hosted
-        runner = self.plan.matrix.runners[name]
-        labels: list[Value] = list(jobs.labels(name, runner))
-        return {"group": runner.group, "labels": labels} if runner.group else labels
-
     @cached_property
     def _control(self) -> Value:
         name = jobs.control_runner(self.plan)
         if self.trusted or name is None:
-            return self._runs_on(name)
-        hosted, own = literal(self.plan.matrix.github.hosted), literal(json.dumps(self._runs_on(name)))
+            return self.steps.runs_on(name)
+        hosted, own = literal(self.plan.matrix.github.hosted), literal(json.dumps(self.steps.runs_on(name)))
         return expression(f"{_IS_FORK} && {hosted} || fromJSON({own})")
-
-    def _cigen(self, name: str, *arguments: str, env: Mapping) -> Mapping:
-        return {"name": name, **({"env": env} if env else {}), "run": self.steps.command(*arguments)}
 
     def _run_facts(self) -> Mapping:
         return {"CIGEN_COMMITS": expression("needs.plan.outputs.commits")} if self.access.has_git_sources else {}
@@ -128,54 +128,57 @@ class _Workflow:
             "name": "plan",
             "runs-on": self._control,
             **self._environment(),
-            "timeout-minutes": _CONTROL_MINUTES,
+            "timeout-minutes": CONTROL_MINUTES,
             "permissions": self.access.permissions("read" if has_images else None),
             "outputs": {name: expression(f"steps.plan.outputs.{name}") for name in wanted if wanted[name]},
             "steps": [
-                *self._opening("plan", self.configurations, history=not self.trusted),
-                self._cigen("Check that the workflows are up to date", "render", "--check", env={}),
-                {"id": "plan", **self._cigen("List the jobs that have work", "ci", "plan", env=env)},
+                *self.steps.opening("plan", self.configurations, history=not self.trusted),
+                self.steps.cigen("Check that the workflows are up to date", "render", "--check", env={}),
+                {"id": "plan", **self.steps.cigen("List the jobs that have work", "ci", "plan", env=env)},
                 *self.steps.own("plan", "after", self.configurations),
             ],
         }
-
-    def _opening(self, kind: str, configurations: Sequence[Configuration], *, history: bool = False) -> list[Value]:
-        before = self.steps.own(kind, "before", configurations)
-        return [self.steps.checkout(history=history), *before, self.steps.install()]
 
     def _work_job(self, job: Job) -> Mapping:
         # A skipped need is one that had no work, so success() would be too strict.
         condition = "!cancelled() && !failure() && needs.plan.result == 'success'"
         condition += " && !contains(needs.*.result, 'cancelled')" if job.needs else ""
         in_container = bool(job.toolchain and job.toolchain.image)
+        permissions = self.access.permissions("write" if job.kind == "image" else "read" if job.image else None)
+        attestation = self._attestation(job)
         return {
             "name": f"{job.kind} {job.subject.id}",
             "needs": ["plan", *job.needs],
             "if": expression(f"{condition} && contains(fromJSON(needs.plan.outputs.todo), '{job.id}')"),
-            "runs-on": self._runs_on(job.runner),
+            "runs-on": self.steps.runs_on(job.runner),
             **({"container": self.access.container(job)} if in_container else {}),
             **self._environment(),
             **self._concurrency(job),
             "timeout-minutes": _minutes(job),
-            "permissions": self.access.permissions("write" if job.kind == "image" else "read" if job.image else None),
+            "permissions": permissions | ({"id-token": "write", "attestations": "write"} if attestation else {}),
             "steps": [
-                *self._opening(job.kind, job.configurations),
+                *self.steps.opening(job.kind, job.configurations),
                 *self._work_steps(job),
+                *attestation,
                 *self.steps.own(job.kind, "after", job.configurations),
                 *([_HAND_BACK] if in_container else []),
             ],
         }
 
     def _work_steps(self, job: Job) -> list[Value]:
-        env = self.access.secrets(building=job.kind == "build") | self._run_facts()
+        env = self.access.secrets(building=job.kind == "build", publishing=job.kind == "publish") | self._run_facts()
         if job.kind == "image":
             return [
-                self._cigen("Build the image", "ci", "image", job.subject.id, env=env | self.access.registry_secrets())
+                self.steps.cigen(
+                    "Build the image", "ci", "image", job.subject.id, env=env | self.access.registry_secrets()
+                )
             ]
         folder = self.access.cache_folder(job) if job.kind == "build" else None
-        work = self._cigen(
+        work = self.steps.cigen(
             job.kind.capitalize(), job.kind, job.subject.id, env=env | ({"CIGEN_CACHE_DIR": folder} if folder else {})
         )
+        if self._attestation(job):
+            work = {"id": "build", **work}
         if not folder or not self.plan.matrix.cache.actions:
             return [work]
         stem = f"cigen-{job.id}--"
@@ -189,6 +192,12 @@ class _Workflow:
             # After a failure or a timeout too: that is when the next attempt needs it most.
             {"if": expression("always()"), "uses": self.steps.action("actions/cache", "/save"), "with": entry},
         ]
+
+    def _attestation(self, job: Job) -> list[Value]:
+        if not (self.trusted and job.kind == "build" and self.plan.matrix.github.attest):
+            return []
+        subject: Mapping = {f"subject-{part}": expression(f"steps.build.outputs.{part}") for part in ("name", "digest")}
+        return [{"name": "Attest the wheel", "uses": self.steps.action("actions/attest"), "with": subject}]
 
     def _concurrency(self, job: Job) -> Mapping:
         """A later push waits for a running job that it can reuse, and cancels one that it cannot.
@@ -213,11 +222,11 @@ class _Workflow:
             "if": expression("!cancelled() && needs.plan.result == 'success'"),
             "runs-on": self._control,
             **self._environment(),
-            "timeout-minutes": _CONTROL_MINUTES,
+            "timeout-minutes": CONTROL_MINUTES,
             "permissions": {"contents": "read", **({"pull-requests": "write"} if comments else {})},
             "steps": [
-                *self._opening("plan", self.configurations, history=not self.trusted),
-                self._cigen("Report", "ci", "report", env=env),
+                *self.steps.opening("plan", self.configurations, history=not self.trusted),
+                self.steps.cigen("Report", "ci", "report", env=env),
             ],
         }
 
@@ -228,11 +237,11 @@ class _Workflow:
             "needs": everything,
             "if": expression("always()"),
             "runs-on": self._control,
-            "timeout-minutes": _CONTROL_MINUTES,
+            "timeout-minutes": CONTROL_MINUTES,
             "permissions": {"contents": "read"},
             "steps": [
-                *self._opening("plan", self.configurations),
-                self._cigen("Check that every planned job succeeded", "ci", "gate", env=env),
+                *self.steps.opening("plan", self.configurations),
+                self.steps.cigen("Check that every planned job succeeded", "ci", "gate", env=env),
             ],
         }
 

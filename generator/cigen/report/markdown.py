@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from cigen.diagnostics import count, printable, redact
+from cigen.diagnostics import count, duration, printable, redact
 from cigen.jobs.context import Context
 from cigen.pipeline import difference, gate
 from cigen.pipeline.gate import Results
@@ -11,7 +11,6 @@ from cigen.pipeline.scope import Scope
 from cigen.plan.configuration import Configuration
 from cigen.plan.naming import job_id
 from cigen.render.steps import Steps
-from cigen.report import tables
 
 # GitHub refuses a comment of more than 65,536 characters, and a summary of more than 1 MiB.
 COMMENT_BYTES = 60_000
@@ -72,12 +71,12 @@ def run_report(context: Context, scope: Scope, results: Results) -> tuple[str, l
         ("Failures", [], list(_failures(context, results))),
         (
             "Builds",
-            _header("Build", "What changed", "Result", "Time", "Compiler cache"),
+            header("Build", "What changed", "Result", "Time", "Compiler cache"),
             [_build_row(context, results, b) for b in builds],
         ),
         (
             "Tests",
-            _header("Configuration", "Result", "Suites"),
+            header("Configuration", "Result", "Suites"),
             [_test_row(context, results, c) for c in scope.configurations],
         ),
         ("Install", [], list(_install(context, scope, results)) if has_store else []),
@@ -96,11 +95,11 @@ def run_report(context: Context, scope: Scope, results: Results) -> tuple[str, l
     return f"### {context.plan.matrix.output.name}: {verdict}", sections
 
 
-def _header(*names: str) -> list[str]:
-    return [_row(*names), _row(*["---"] * len(names))]
+def header(*names: str) -> list[str]:
+    return [row(*names), row(*["---"] * len(names))]
 
 
-def _row(*cells: str) -> str:
+def row(*cells: str) -> str:
     return "| " + " | ".join(cells) + " |"
 
 
@@ -114,11 +113,11 @@ def _build_row(context: Context, results: Results, rebuild: difference.Rebuild) 
     build = rebuild.build
     state = _state(results, job_id("build", build.id), "built")
     record = context.record(build) if state == "built" else None
-    return _row(
+    return row(
         code(build.id),
         code(", ".join(rebuild.reasons)),
         state,
-        tables.duration(record.seconds) if record else "",
+        duration(record.seconds) if record else "",
         code(str(record.cache)) if record and record.cache else "",
     )
 
@@ -126,7 +125,7 @@ def _build_row(context: Context, results: Results, rebuild: difference.Rebuild) 
 def _test_row(context: Context, results: Results, configuration: Configuration) -> str:
     evidence = {} if context.event.is_fork else context.evidence(configuration)
     suites = ", ".join(f"{code(name)} {found.outcome if found else 'untested'}" for name, found in evidence.items())
-    return _row(code(configuration.id), _state(results, job_id("test", configuration.id), "passed"), suites)
+    return row(code(configuration.id), _state(results, job_id("test", configuration.id), "passed"), suites)
 
 
 def _failures(context: Context, results: Results) -> Iterator[str]:

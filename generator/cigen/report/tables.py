@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from cigen.diagnostics import count, printable, redact
+from cigen.diagnostics import count, duration, printable, redact
 from cigen.plan.build import Build
 from cigen.plan.configuration import Configuration
 from cigen.plan.keys import Keys
@@ -20,18 +20,6 @@ def table(rows: Iterable[Sequence[object]], *headers: str) -> str:
 
     cells = [[printable(redact(str(cell), ())) for cell in row] for row in rows]
     return tabulate(cells, headers, disable_numparse=True)  # Or Python 3.10 would show as 3.1.
-
-
-def duration(seconds: float | None) -> str:
-    if seconds is None:
-        return "unknown"
-    return (
-        f"{seconds / 3600:.1f} h"
-        if seconds >= 3600
-        else f"{seconds / 60:.0f} min"
-        if seconds >= 90
-        else f"{seconds:.0f} s"
-    )
 
 
 def plan_json(keys: Keys, configurations: list[Configuration]) -> dict[str, Any]:
@@ -125,6 +113,10 @@ def expected(rebuilds: Sequence["Rebuild"]) -> str:
 def rebuilds_text(rebuilds: Sequence["Rebuild"]) -> str:
     rows = [(r.build.id, why(r), "in the store" if r.stored else duration(r.seconds)) for r in rebuilds]
     return "\n\n".join([*([table(rows, "build", "why", "expected time")] if rows else []), expected(rebuilds)])
+
+
+def differences_json(differences: Iterable[tuple[str, list[str], list[str]]]) -> list[dict[str, Any]]:
+    return [{"name": name, "a": first, "b": second} for name, first, second in differences]
 
 
 def outcomes_json(outcomes: Sequence["Outcome"]) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
@@ -42,6 +43,15 @@ def requirements(environment: Environment, address: Callable[[Wheel], str]) -> l
 
 def project_name(requirement: str) -> str:
     return canonicalize_name(re.split(r"[^\w.-]", requirement.strip(), maxsplit=1)[0])
+
+
+def pinned(line: str) -> tuple[str, str]:
+    """The project and the version of a frozen requirement."""
+    requirement = Requirement(line.partition(" --hash=")[0])
+    if requirement.url is None:
+        return project_name(line), str(requirement.specifier).lstrip("=")
+    filename = unquote(urlsplit(requirement.url).path.rpartition("/")[2])
+    return project_name(line), filename.split("-")[1] if filename.endswith(".whl") else filename
 
 
 def without(names: Iterable[str], requirements: Iterable[str]) -> list[str]:

@@ -1,17 +1,20 @@
 """What the store and the index need of the place that holds their files."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from cigen.diagnostics import BadInput, Failed, Invalid, note
 from cigen.model.storage import S3Access, place, scheme
 
+S = TypeVar("S")
 T = TypeVar("T")
 
 CHUNK = 8 * 1024 * 1024
 _PAUSES = (0.5, 2, 8)
+_REQUESTS_AT_ONCE = 16
 
 
 class PassingFault(Failed):
@@ -20,6 +23,12 @@ class PassingFault(Failed):
 
 class Refused(Failed):
     """The credentials or permissions do not allow it."""
+
+
+class Entry(NamedTuple):
+    name: str
+    size: int
+    modified: float
 
 
 class Backend(Protocol):
@@ -38,6 +47,9 @@ class Backend(Protocol):
     def size(self, name: str) -> int | None: ...
 
     def folders(self, name: str) -> list[str]: ...
+
+    def entries(self, name: str) -> list[Entry]:
+        """Every file below a folder, at any depth."""
 
     def write(self, name: str, content: bytes, *, overwrite: bool = True) -> bool:
         """False if the name is taken and may not be overwritten."""
@@ -62,6 +74,12 @@ def connect(url: str, root: Path, access: S3Access | None) -> Backend:
     from cigen.store.directory import Directory
 
     return Directory(root / url)
+
+
+def at_once(question: Callable[[S], T], subjects: Iterable[S]) -> list[T]:
+    """Many small requests, side by side."""
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        return list(pool.map(question, subjects))
 
 
 def patiently(attempt: Callable[[], T]) -> T:

@@ -3,6 +3,7 @@
 import errno
 import io
 import shutil
+import stat
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from typing import BinaryIO, TypeVar
 
 from cigen import files
 from cigen.diagnostics import Failed
-from cigen.store.backend import CHUNK, PassingFault, Refused, patiently
+from cigen.store.backend import CHUNK, Entry, PassingFault, Refused, patiently
 
 T = TypeVar("T")
 
@@ -42,6 +43,17 @@ class Directory:
     def folders(self, name: str) -> list[str]:
         return self._try("list", name, lambda path: sorted(folder.name for folder in path.glob("*/")))
 
+    def entries(self, name: str) -> list[Entry]:
+        def below(top: Path) -> list[Entry]:
+            found = ((file, _if_present(Path.lstat)(file)) for file in sorted(top.rglob("*")))
+            return [
+                Entry(file.relative_to(self.path).as_posix(), status.st_size, status.st_mtime)
+                for file, status in found
+                if status and stat.S_ISREG(status.st_mode)
+            ]
+
+        return self._try("list", name, below)
+
     def write(self, name: str, content: bytes, *, overwrite: bool = True) -> bool:
         return self._try("write", name, lambda path: _copy_in(io.BytesIO(content), path, overwrite))
 
@@ -57,6 +69,9 @@ class Directory:
 
     def delete(self, name: str) -> None:
         self._try("remove", name, lambda path: path.unlink(missing_ok=True))
+        with suppress(OSError):  # As on S3, a folder ends with its last file.
+            for folder in Path(name).parents[:-1]:
+                (self.path / folder).rmdir()
 
     def _try(self, verb: str, name: str, action: Callable[[Path], T]) -> T:
         def attempt() -> T:

@@ -13,7 +13,7 @@ from obstore.store import S3Store
 
 from cigen.diagnostics import Failed, redact
 from cigen.model.storage import S3Access
-from cigen.store.backend import CHUNK, PassingFault, Refused, patiently
+from cigen.store.backend import CHUNK, Entry, PassingFault, Refused, patiently
 
 T = TypeVar("T")
 
@@ -63,9 +63,14 @@ class S3:
         found = self._if_present("list", name, lambda: self._client.list_with_delimiter(name)["common_prefixes"])
         return sorted(prefix.rstrip("/").rpartition("/")[2] for prefix in found or ())
 
+    def entries(self, name: str) -> list[Entry]:
+        found = self._if_present("list", name, lambda: self._client.list(name).collect())
+        return sorted(Entry(file["path"], file["size"], file["last_modified"].timestamp()) for file in found or ())
+
     def write(self, name: str, content: bytes, *, overwrite: bool = True) -> bool:
         kinds = {".html": "text/html; charset=utf-8", ".json": "application/json"}
         attributes = {"Content-Type": kinds.get(Path(name).suffix, "text/plain; charset=utf-8")}
+        attributes["Cache-Control"] = "no-cache"  # Or pip and a CDN would go on serving what was rolled back.
 
         def put() -> bool:
             try:

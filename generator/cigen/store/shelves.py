@@ -35,11 +35,12 @@ class Store:
 
     def __init__(self, trusted: Backend, scratch: Backend | None = None) -> None:
         self._layers = [trusted] if scratch is None else [scratch, trusted]
-        self._writable = self._layers[0]
+        self.backend = self._layers[0]
+        """The layer that it writes to."""
 
     @property
     def url(self) -> str:
-        return self._writable.url
+        return self.backend.url
 
     def reach(self) -> None:
         for layer in self._layers:
@@ -49,18 +50,18 @@ class Store:
     def open_for_writing(self, *, create: bool = True) -> None:
         """Find out now, and not after hours of building, whether results can be stored."""
         self.reach()
-        if not create and self._writable.read(_MARKER) is None:
+        if not create and self.backend.read(_MARKER) is None:
             raise Failed(
                 f"this runner sees no store at {self.url}, though the run's first job did",
                 "Mount the same directory on every runner, or use S3.",
             )
-        self._writable.write(_MARKER, Record().dumps())
+        self.backend.write(_MARKER, Record().dumps())
 
     def build(self, key: str, against: Mapping[str, str]) -> BuildRecord | None:
         """The record of `key` as compiled against exactly these wheels, if its own wheel is there."""
         for layer in self._layers:
-            record = self._read(layer, _record_path(key, against), BuildRecord)
-            if record and (record.key, record.against) == (key, against) and _holds(layer, record.wheel):
+            record = self._read(layer, record_path(key, against), BuildRecord)
+            if record and (record.key, record.against) == (key, against) and holds(layer, record.wheel):
                 return record
         return None
 
@@ -70,12 +71,12 @@ class Store:
             return winner
         # The wheel goes first, so that no record ever names a wheel that is not there.
         self.add_wheel(record.wheel, file)
-        path = _record_path(record.key, record.against)
-        if not self._writable.write(path, record.dumps(), overwrite=False):
+        path = record_path(record.key, record.against)
+        if not self.backend.write(path, record.dumps(), overwrite=False):
             if winner := self.build(record.key, record.against):
                 return winner
-            self._writable.write(path, record.dumps())  # The old one has lost its wheel.
-        self._writable.write(f"latest/{build_id}.json", record.dumps())
+            self.backend.write(path, record.dumps())  # The old one has lost its wheel.
+        self.backend.write(f"latest/{build_id}.json", record.dumps())
         return record
 
     def latest(self, build_id: str) -> BuildRecord | None:
@@ -83,8 +84,8 @@ class Store:
         return self._first(f"latest/{build_id}.json", BuildRecord)
 
     def add_wheel(self, wheel: Wheel, file: Path) -> None:
-        if not _holds(self._writable, wheel):
-            self._writable.upload(wheel_path(wheel), file)
+        if not holds(self.backend, wheel):
+            self.backend.upload(wheel_path(wheel), file)
 
     def fetch(self, wheel: Wheel, folder: Path) -> Path:
         """A copy of the wheel, checked against its hash."""
@@ -99,7 +100,7 @@ class Store:
                     if digests.of_file(draft) == wheel.sha256:
                         return draft.replace(target)
                 else:
-                    if layer is not self._writable:
+                    if layer is not self.backend:
                         mend = "Remove it, or let a trusted run do so: it is then rebuilt."
                     else:
                         with suppress(Refused):
@@ -113,38 +114,43 @@ class Store:
 
     def add_image(self, tag: str, image_id: str, record: ImageRecord) -> None:
         for name in (tag, image_id):
-            self._writable.write(f"images/{name}.json", record.dumps())
+            self.backend.write(f"images/{name}.json", record.dumps())
 
     def environment(self, inputs: str) -> Environment | None:
-        return self._first(f"environments/{inputs}.json", Environment)
+        return self._first(environment_path(inputs), Environment)
 
     def add_environment(self, inputs: str, environment: Environment) -> Environment:
         """Returns the one that stands, as add_build does."""
-        path = f"environments/{inputs}.json"
-        if not self._writable.write(path, environment.dumps(), overwrite=False):
+        path = environment_path(inputs)
+        if not self.backend.write(path, environment.dumps(), overwrite=False):
             if winner := self.environment(inputs):
                 return winner
-            self._writable.write(path, environment.dumps())
+            self.backend.write(path, environment.dumps())
         return environment
 
     def evidence(self, environment: str, suite: str) -> Evidence | None:
         """A pass, unless the suite has failed on the same environment since."""
         return self._first(f"evidence/{environment}/{suite}.json", Evidence)
 
+    def tested_suites(self, environment: str) -> set[str]:
+        """The names of all suites that ever ran on it, as whatever they were defined then."""
+        names = {entry.name for layer in self._layers for entry in layer.entries(f"evidence/{environment}")}
+        return {found.suite for name in names if (found := self._first(name, Evidence))}
+
     def add_evidence(self, suite: str, evidence: Evidence) -> None:
-        self._writable.write(f"evidence/{evidence.environment}/{suite}.json", evidence.dumps())
+        self.backend.write(f"evidence/{evidence.environment}/{suite}.json", evidence.dumps())
 
     def failure(self, job: str) -> Failure | None:
         """Why a job of this run failed."""
-        return self._read(self._writable, f"runs/{run_id()}/{job}.json", Failure)
+        return self._read(self.backend, f"runs/{run_id()}/{job}.json", Failure)
 
     def add_failure(self, job: str, failure: Failure) -> None:
-        self._writable.write(f"runs/{run_id()}/{job}.json", failure.dumps())
+        self.backend.write(f"runs/{run_id()}/{job}.json", failure.dumps())
 
     def swap_run_plan(self, name: str, plan: RunPlan) -> RunPlan | None:
         """Note what this run is after, and return what the one before it was."""
-        earlier = self._read(self._writable, f"plans/{name}.json", RunPlan)
-        self._writable.write(f"plans/{name}.json", plan.dumps())
+        earlier = self._read(self.backend, f"plans/{name}.json", RunPlan)
+        self.backend.write(f"plans/{name}.json", plan.dumps())
         return earlier
 
     def _first(self, path: str, kind: type[R]) -> R | None:
@@ -160,10 +166,14 @@ class Store:
             return None
 
 
-def _record_path(key: str, against: Mapping[str, str]) -> str:
+def environment_path(inputs: str) -> str:
+    return f"environments/{inputs}.json"
+
+
+def record_path(key: str, against: Mapping[str, str]) -> str:
     # Builds are not reproducible: once a dependency has been made anew, its dependants must be too.
     return f"builds/{key}/{digests.of_data(dict(against))[:16]}.json"
 
 
-def _holds(layer: Backend, wheel: Wheel) -> bool:
+def holds(layer: Backend, wheel: Wheel) -> bool:
     return layer.size(wheel_path(wheel)) == wheel.size

@@ -49,7 +49,7 @@ class Contents:
         for name in filter(re.compile(r"GLIBCXX_[\d.]+").fullmatch, names):
             fitting = [glibc for glibc, newest in systems.items() if parts(name[8:]) <= parts(newest)]
             floors.append(fitting[0] if fitting else list(systems)[-1])
-        return ".".join(max([*floors, next(iter(systems))], key=parts).split(".")[:2]) if self.binaries else None
+        return spelling.series(max([*floors, next(iter(systems))], key=parts)) if self.binaries else None
 
     def answer(self, probes: Iterable[Probe]) -> str | None:
         """That of the first probe that has one."""

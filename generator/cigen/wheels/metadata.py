@@ -4,7 +4,6 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from email.message import Message
 from email.parser import BytesHeaderParser
 from pathlib import Path
 
@@ -43,13 +42,14 @@ def dist_info(archive: zipfile.ZipFile) -> str:
     return folders.pop()
 
 
-def headers(archive: zipfile.ZipFile) -> Message:
-    return BytesHeaderParser().parsebytes(archive.read(f"{dist_info(archive)}/METADATA"))
+def core(file: Path) -> bytes:
+    """Its METADATA."""
+    with open_wheel(file) as archive:
+        return archive.read(f"{dist_info(archive)}/METADATA")
 
 
 def describe(file: Path) -> Wheel:
-    with open_wheel(file) as archive:
-        requires_python = headers(archive)["Requires-Python"]
+    requires_python = BytesHeaderParser().parsebytes(core(file))["Requires-Python"]
     name, version, _, _ = parse_wheel_filename(file.name)
     return Wheel(
         name=name,

@@ -51,7 +51,7 @@ def account(contents: Contents, installed: Mapping[str, Contents], required: Ite
         else:
             found.strays.append(library)
     if extras:
-        series = ".".join(cuda.split(".")[:2])
+        series = spelling.series(cuda)
         found.requirements.append(facts["requirement"].format(extras=",".join(sorted(extras)), series=series))
     return found
 

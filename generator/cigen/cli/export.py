@@ -1,0 +1,37 @@
+import shlex
+from pathlib import Path
+
+import click
+
+from cigen.cli.options import json_option, load_places, print_json, project_options
+
+
+@click.command("export")
+@click.argument("name", metavar="ID[@CHANNEL|@RELEASE]")
+@click.option(
+    "--format", "form", type=click.Choice(["container", "apptainer", "conda"]), default="container", show_default=True
+)
+@click.option("--into", type=click.Path(file_okay=False, path_type=Path), help="[default: .cigen/export/ID]")
+@click.option("--base", metavar="IMAGE", help="An image with the release's Python as python3. [default: Python's own]")
+@click.option("--with-wheels", is_flag=True, help="Copy the wheels too, for an index that the build cannot reach.")
+@json_option
+@project_options
+def command(name: str, form: str, into: Path | None, base: str | None, with_wheels: bool, as_json: bool) -> None:
+    """Write a release as a Containerfile, an Apptainer definition or a conda environment, pinned to its wheels.
+
+    An id alone means the last channel that has a release.
+
+    \b
+    Example:
+      cigen export train-x86-a100-cu130-py312@stable --format conda --into environment
+    """
+    from cigen.release import export
+
+    places = load_places()
+    release, move = places.index.named(name)
+    folder = (into or places.root / ".cigen" / "export" / release.configuration).resolve()
+    line = export.write(places, release, move, form, folder, base=base, with_wheels=with_wheels)
+    if as_json:
+        print_json({"format": 1, "release": release.id, "file": str(folder / export.FILES[form]), "command": line})
+    else:
+        click.echo(f"cd {shlex.quote(str(folder))} && {line}")

@@ -1,0 +1,44 @@
+import click
+
+from cigen.cli.options import choice_options, github_options, json_option, load_places, project_options, reason_option
+from cigen.diagnostics import BadInput
+
+
+@click.command("rollback")
+@choice_options
+@click.option("--channel", required=True, metavar="CHANNEL", help="The channel to roll back.")
+@click.option("--dry-run", is_flag=True, help="Show the change.")
+@reason_option
+@github_options
+@json_option
+@project_options
+def command(
+    ids: tuple[str, ...],
+    selectors: tuple[str, ...],
+    everything: bool,
+    channel: str,
+    dry_run: bool,
+    reason: str,
+    via_github: bool,
+    repository: str | None,
+    as_json: bool,
+) -> None:
+    """Put a channel back to its previous release, or with ID@RELEASE to that one.
+
+    It works with a broken matrix, and with none if CIGEN_INDEX is set. Repeating it goes back no further.
+
+    \b
+    Example:
+      cigen rollback --all --channel stable --reason "all-reduce hangs on two nodes"
+    """
+    from cigen.cli import managing
+
+    managing.require_choice(ids, selectors, everything)
+    managing.require_trust()
+    if via_github and dry_run:
+        raise BadInput("the workflow has no dry run", "Leave out --via-github to see the change.")
+    if via_github:
+        inputs = {"select": managing.as_input(ids, selectors), "channel": channel, "reason": reason}
+        managing.via_github("rollback", repository, inputs, as_json=as_json)
+    else:
+        managing.roll_back(load_places(), channel, ids, selectors, reason, dry_run=dry_run, as_json=as_json)

@@ -1,0 +1,46 @@
+"""Real GPUs, held against what a runner declares."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from cigen import selector
+from cigen.diagnostics import listing
+from cigen.model.stack import Runner
+
+
+@dataclass(frozen=True)
+class Gpu:
+    name: str
+    driver: str
+
+    @classmethod
+    def listed(cls, lines: Iterable[str]) -> list["Gpu"]:
+        """From lines as nvidia-smi prints them, which is how evidence keeps them."""
+        return [cls(found[1], found[2]) for line in lines if (found := re.fullmatch(r"(.+), ([0-9.]+)", line))]
+
+    def __str__(self) -> str:
+        return f"{self.name}, {self.driver}"
+
+    def is_a(self, model: str) -> bool:
+        """By whole words: an "NVIDIA A100-SXM4-80GB" is an a100 and no a10, and a GH200 is no h200."""
+        words = re.findall("[a-z0-9]+", self.name.lower())
+        return any(model == "".join(words[start:end]) for end in range(len(words) + 1) for start in range(end))
+
+    def has_driver(self, declared: str) -> bool:
+        """On as many parts as are declared."""
+        return selector.term("driver", [declared]).matches({"driver": self.driver})
+
+
+def are_as_declared(runner: Runner, gpus: Sequence[Gpu]) -> bool:
+    fitting = [gpu for gpu in gpus if gpu.is_a(runner.gpu) and (not runner.driver or gpu.has_driver(runner.driver))]
+    return len(fitting) >= runner.gpu_count
+
+
+def declared(runner: Runner) -> str:
+    return f"{runner.gpu_count} x {runner.gpu}" + f" with driver {runner.driver}" * bool(runner.driver)
+
+
+def described(gpus: Sequence[Gpu]) -> str:
+    kinds = [f"{gpus.count(gpu)} x {gpu.name} with driver {gpu.driver}" for gpu in dict.fromkeys(gpus)]
+    return listing(kinds) or "no GPU"

@@ -1,0 +1,75 @@
+"""Whether a release may enter a channel. Untested is not passed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from cigen.diagnostics import duration, listing
+from cigen.model.records import Environment, Release
+from cigen.model.storage import Criteria
+from cigen.plan import gpus
+from cigen.plan.configuration import Configuration
+from cigen.plan.keys import Keys
+from cigen.release.history import History
+from cigen.store.shelves import Store
+
+NAMES = ("verified", "tested", "min-time", "not-withdrawn", "newer")
+PASSES = ("passed",)
+
+
+@dataclass(frozen=True)
+class Check:
+    criterion: str
+    met: bool
+    detail: str
+
+
+def suite_states(keys: Keys, store: Store, configuration: Configuration, environment: Environment) -> dict[str, str]:
+    """For each suite as the matrix has it now."""
+    evidence = {name: store.evidence(environment.id, digest) for name, digest in keys.suites(configuration).items()}
+    earlier = set() if all(evidence.values()) else store.tested_suites(environment.id)
+    states = {}
+    for name, found in evidence.items():
+        if found is None:
+            states[name] = "outdated" if name in earlier else "untested"
+        elif found.outcome == "passed" and not gpus.are_as_declared(configuration.runner, gpus.Gpu.listed(found.gpus)):
+            states[name] = "not on the declared GPU"
+        else:
+            states[name] = found.outcome
+    return states
+
+
+def summary(states: dict[str, str]) -> str:
+    """Such as "3 passed; failed: torch/numerics"."""
+    names = {state: [name for name in states if states[name] == state] for state in sorted(set(states.values()))}
+    passed = names.pop("passed", [])
+    return "; ".join([*[f"{len(passed)} passed"][: len(passed)], *(f"{s}: {listing(n, 3)}" for s, n in names.items())])
+
+
+def judge(
+    criteria: Criteria, store: Store, history: History, release: Release, states: dict[str, str], way: tuple[str, str]
+) -> Iterator[Check]:
+    """`way` is the channel that it comes from, and the one that it is to enter."""
+    source, target = way
+    if criteria.verified:
+        yield _verified(store, release)
+    if criteria.tested:
+        yield Check("tested", all(state in PASSES for state in states.values()), summary(states))
+    if criteria.min_time:
+        served = history.seconds_on(source, release.id)
+        detail = f"{duration(served)} on {source}, of {duration(criteria.min_time)}"
+        yield Check("min-time", served >= criteria.min_time, detail)
+    for channel in history.channels:
+        if move := history.withdrawals(channel).get(release.id):
+            why = f": {move.reason}" * bool(move.reason)
+            yield Check("not-withdrawn", False, f"{move.by} took it off {channel} on {move.origin.time[:10]}{why}")
+    order = [move.release for move in history.on(source)[::-1] if move.action != "rollback"]
+    standing = history.serves(target)
+    if standing in order and order.index(standing) < order.index(release.id):
+        yield Check("newer", False, f"{target} has {standing}, which came to {source} later")
+
+
+def _verified(store: Store, release: Release) -> Check:
+    stored = {record.wheel: store.build(record.key, record.against) for record in release.builds}
+    if lacking := [wheel.filename for wheel, found in stored.items() if not found or found.wheel != wheel]:
+        return Check("verified", False, f"the store has no verified build of {listing(lacking, 3)}")
+    return Check("verified", True, f"{len(stored)} of {len(stored)} builds")

@@ -1,0 +1,101 @@
+"""A release as the files that make a container or a conda environment of it."""
+
+import json
+from pathlib import Path
+
+from cigen import spelling
+from cigen.diagnostics import BadInput
+from cigen.model.records import Move, Release, Wheel
+from cigen.release.index import requirements_text
+from cigen.release.places import Places
+from cigen.render import emit
+from cigen.render.images import qualified
+from cigen.store.shelves import Store
+
+FILES = {"container": "Containerfile", "apptainer": "Apptainer.def", "conda": "environment.yml"}
+
+_INSIDE = "/opt/release"
+_INSTALL = (
+    "python3 -m venv /opt/venv"
+    f" && /opt/venv/bin/pip install --no-cache-dir --require-hashes -r {_INSIDE}/requirements.txt"
+)
+
+
+def write(
+    places: Places, release: Release, move: Move, form: str, folder: Path, *, base: str | None, with_wheels: bool
+) -> str:
+    """Fill the folder. Returns the command that is run in it."""
+    index, name = places.index, f"{release.configuration}-{release.id}"
+    text = (
+        _conda(release)
+        if form == "conda"
+        else (_containerfile if form == "container" else _apptainer)(release, _base(release, base))
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+
+    def address(wheel: Wheel) -> str:
+        url = index.address(wheel, move.addresses)
+        # The build of an image sees no folder of its host.
+        if not with_wheels and (form == "conda" or not url.startswith("file:")):
+            return url
+        file = (places.store if move.addresses else Store(index.backend)).fetch(wheel, folder / "wheels")
+        return (file if form == "conda" else Path(_INSIDE, "wheels", file.name)).as_uri()
+
+    (folder / "requirements.txt").write_text(requirements_text(release.configuration, release.environment, address))
+    (folder / FILES[form]).write_text(f"# Release {release.id} of {release.configuration}, exported by cigen.\n{text}")
+    return {
+        "container": f"docker build --file Containerfile --tag {release.configuration}:{release.id} .",
+        "apptainer": f"apptainer build {name}.sif Apptainer.def",
+        "conda": "conda env create --file environment.yml",
+    }[form]
+
+
+def _base(release: Release, given: str | None) -> str:
+    """CUDA's libraries come as wheels, so only Python is needed; and the full image's compiler, for Triton."""
+    python = release.facts["python"]
+    if python.endswith("t") and not given:
+        raise BadInput(f"there is no official image of Python {python}", "Name one with --base.")
+    return qualified(given or f"python:{python}")
+
+
+def _has_cuda(release: Release) -> bool:
+    return release.facts["cuda"] != spelling.NONE
+
+
+def _containerfile(release: Release, base: str) -> str:
+    labels = {"title": release.configuration, "version": release.id}
+    lines = [
+        f"ARG BASE={base}",
+        "FROM $BASE",
+        *(f"LABEL org.opencontainers.image.{name}={json.dumps(value)}" for name, value in labels.items()),
+        "# Mounted and not copied, so that no layer holds the wheels a second time.",
+        f"RUN --mount=type=bind,target={_INSIDE} \\\n    {_INSTALL}",
+        "ENV PATH=/opt/venv/bin:$PATH",
+        *["ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility"][: _has_cuda(release)],
+        'CMD ["python"]',
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _apptainer(release: Release, base: str) -> str:
+    sections = {
+        "files": [f". {_INSIDE}"],
+        "post": [_INSTALL, f"rm -rf {_INSIDE}"],
+        "environment": ["export PATH=/opt/venv/bin:$PATH"],
+        "runscript": ['exec python "$@"'],
+        "labels": [f"Configuration {release.configuration}", f"Release {release.id}"],
+        "help": ["Run it with --nv, which brings in the host's driver."][: _has_cuda(release)],
+    }
+    blocks = ["\n    ".join([f"%{name}", *lines]) for name, lines in sections.items() if lines]
+    return "\n\n".join([f"Bootstrap: docker\nFrom: {base}", *blocks]) + "\n"
+
+
+def conda_python(python: str) -> str:
+    return f"python-freethreading={python[:-1]}" if python.endswith("t") else f"python={python}"
+
+
+def _conda(release: Release) -> str:
+    dependencies: list[emit.Value] = [conda_python(release.facts["python"]), "pip", {"pip": ["-r requirements.txt"]}]
+    return emit.dump(
+        {"name": release.configuration, "channels": ["conda-forge", "nodefaults"], "dependencies": dependencies}
+    )

@@ -1,0 +1,138 @@
+"""A whole release moves to the next channel: judged first, and then the same bytes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from cigen.diagnostics import BadInput, Failed, listing, redact, suggest
+from cigen.model.records import Move, Release
+from cigen.model.storage import Criteria
+from cigen.plan import selection
+from cigen.plan.configuration import Configuration
+from cigen.plan.keys import Keys
+from cigen.release import criteria, ingredients
+from cigen.release.criteria import Check
+from cigen.release.history import History, split
+from cigen.release.places import Places
+from cigen.store.backend import at_once
+
+
+@dataclass(frozen=True)
+class Proposal:
+    configuration: Configuration
+    channel: str
+    release: Release
+    replaces: str | None
+    checks: Sequence[Check] = ()
+    suites: Mapping[str, str] = field(default_factory=dict)
+    waived: Sequence[str] = ()
+
+    @property
+    def pinned(self) -> str:
+        """How a command names exactly this release."""
+        return f"{self.configuration.id}@{self.release.id}"
+
+    @property
+    def is_there(self) -> bool:
+        return self.replaces == self.release.id
+
+    @property
+    def blockers(self) -> list[Check]:
+        return [check for check in self.checks if not check.met and check.criterion not in self.waived]
+
+
+@dataclass(frozen=True)
+class Desk:
+    """Promotions to one channel."""
+
+    keys: Keys
+    places: Places
+    channel: str
+    waived: Sequence[str] = ()
+    reason: str = ""
+
+    def __post_init__(self) -> None:
+        channels = self.keys.plan.matrix.index.channels
+        if self.channel not in channels[1:]:
+            otherwise = f"Runs publish to {channels[0]}."
+            raise BadInput(f"nothing is promoted to {self.channel}", suggest(self.channel, channels[1:], otherwise))
+        for name in self.waived:
+            if name not in criteria.NAMES:
+                raise BadInput(f"there is no criterion {name}", suggest(name, criteria.NAMES))
+        if self.waived and not self.reason.strip():
+            raise BadInput("a waiver needs a reason", "Add --reason TEXT. The history keeps it.")
+
+    def propose(self, ids: Sequence[str], selectors: Sequence[str]) -> list[Proposal]:
+        """Those named as ID or ID@RELEASE, and those of the selected that have something to promote."""
+        plan, index = self.keys.plan, self.places.index
+        self.places.store.reach()
+        index.backend.reach()
+        wanted: dict[Configuration, str | None] = {}
+        if selectors or not ids:
+            wanted = dict.fromkeys(c for c in selection.typed(plan, selectors, tracked=True) if self._source(c))
+        for name, release in map(split, ids):
+            wanted[plan.configuration(name)] = release
+
+        def proposal(configuration: Configuration) -> Proposal | None:
+            history, named, source = index.history(configuration.id), wanted[configuration], self._source(configuration)
+            if source is None:
+                raise BadInput(f"{configuration.id} cannot reach {self.channel}", "See its stack's channels.")
+            if source not in history.channels and named is None:
+                return None
+            release = history.release_named(named) if named else history.serves(source)
+            if release is None:
+                raise Failed(f"{source} has no release of {configuration.id}", "Channels are passed in their order.")
+            return self.judge(configuration, history, release)
+
+        if found := list(filter(None, at_once(proposal, wanted))):
+            return found
+        raise Failed(f"none of these has a release on the channel before {self.channel}", "See: cigen status")
+
+    def judge(self, configuration: Configuration, history: History, name: str) -> Proposal:
+        source, store = str(self._source(configuration)), self.places.store
+        release, standing = self.places.index.release(configuration.id, name), history.serves(self.channel)
+        if standing == name:
+            return Proposal(configuration, self.channel, release, standing)
+        if name not in history.served(source):
+            raise Failed(f"release {name} of {configuration.id} is not among those that {source} has had")
+        wanted = self.keys.plan.matrix.index.criteria.get(self.channel, Criteria())
+        states = criteria.suite_states(self.keys, store, configuration, release.environment)
+        checks = list(criteria.judge(wanted, store, history, release, states, (source, self.channel)))
+        return Proposal(configuration, self.channel, release, standing, checks, states, self.waived)
+
+    def changes(self, proposal: Proposal) -> list[ingredients.Difference]:
+        if not proposal.replaces or proposal.is_there:
+            return []
+        old, new = self.places.index.release(proposal.configuration.id, proposal.replaces), proposal.release
+        return ingredients.differences(*(ingredients.of(side.environment, side.builds) for side in (old, new)))
+
+    def promote(self, proposals: Sequence[Proposal]) -> None:
+        """All wheels go first, so that a server's refusal leaves every channel as it was."""
+        index, store = self.places.index, self.places.store
+        delivered = [index.deliver(self.channel, proposal.release.environment, store) for proposal in proposals]
+        for proposal, addresses in zip(proposals, delivered, strict=True):
+            self._move(proposal.configuration, proposal.release.id, addresses)
+
+    def _move(self, configuration: Configuration, release: str, addresses: dict[str, str]) -> None:
+        def decide(history: History) -> Move | None:
+            proposal = self.judge(configuration, history, release)
+            if proposal.is_there:
+                return None
+            if proposal.blockers:
+                details = [check.detail for check in proposal.blockers]
+                raise Failed(f"{configuration.id} has changed since it was judged: {listing(details)}")
+            return Move(
+                action="promote",
+                channel=self.channel,
+                release=release,
+                reason=redact(self.reason.strip()),
+                waived={check.criterion: check.detail for check in proposal.checks if not check.met},
+                suites=dict(proposal.suites),
+                addresses=addresses,
+            )
+
+        self.places.index.move(configuration.id, self.channel, decide)
+
+    def _source(self, configuration: Configuration) -> str | None:
+        """The channel before this one, among those that the stack may reach."""
+        channels = self.keys.plan.channels(configuration)
+        return channels[channels.index(self.channel) - 1] if self.channel in channels[1:] else None

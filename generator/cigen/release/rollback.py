@@ -1,0 +1,92 @@
+"""A channel goes back to a release that it has had. This needs the index, and no matrix."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from cigen import selector
+from cigen.diagnostics import BadInput, Failed, Invalid, redact, suggest
+from cigen.model.records import Move
+from cigen.release.history import History, split
+from cigen.release.index import Index
+from cigen.release.places import Places
+
+
+@dataclass(frozen=True)
+class Return:
+    id: str
+    result: Literal["done", "planned", "unchanged", "failed"]
+    release: str | None
+    replaces: str | None
+    detail: str = ""
+
+
+def chosen(index: Index, channel: str, ids: Sequence[str], selectors: Sequence[str]) -> dict[str, str]:
+    """By configuration, the release that was named for it as ID@RELEASE, if any. Selectors ask the releases."""
+    named = dict(map(split, ids))
+    histories = index.histories() if selectors or not ids else list(map(index.published, named))
+    channels = {name for history in histories for name in history.channels}
+    if channel not in channels:
+        mend = suggest(channel, channels, "Is CIGEN_INDEX, or the matrix's index, the right one?")
+        raise BadInput(f"{index.backend.url} has none of these on a channel {channel}", mend)
+    if ids and not selectors:
+        return named
+    try:
+        wanted = list(map(selector.parse, selectors)) or [selector.Selector()]
+    except Invalid as fault:
+        raise BadInput(fault.message, fault.mend) from None
+    current = [index.release(h.configuration, name) for h in histories if (name := h.serves(channel))]
+    for one in wanted:
+        if not any(one.matches(release.facts) for release in current):
+            raise BadInput(f"no release on {channel} matches {one}")
+    for name in named:
+        index.published(name)
+    return {r.configuration: "" for r in current if any(one.matches(r.facts) for one in wanted)} | named
+
+
+def roll_back(places: Places, configuration: str, channel: str, named: str, reason: str, *, dry_run: bool) -> Return:
+    index, outcome = places.index, Return(configuration, "unchanged", None, None)
+
+    def decide(history: History) -> Move | None:
+        nonlocal outcome
+        standing, target = history.serves(channel), _target(history, channel, named)
+        if target == standing:
+            detail = "" if named else "it has been rolled back already; to go further, name a release"
+            outcome = Return(configuration, "unchanged", target, standing, detail)
+            return None
+        outcome = Return(configuration, "planned" if dry_run else "done", target, standing)
+        if dry_run:
+            return None
+        earlier = history.arrival(channel, target)
+        assert earlier
+        if not earlier.addresses:
+            index.hold(index.release(configuration, target).environment, places.store)
+        return Move(
+            action="rollback",
+            channel=channel,
+            release=target,
+            reason=redact(reason.strip()),
+            suites=earlier.suites,
+            addresses=earlier.addresses,
+        )
+
+    try:
+        decide(index.history(configuration)) if dry_run else index.move(configuration, channel, decide)
+    except Failed as error:
+        return Return(configuration, "failed", None, outcome.replaces, error.message)
+    return outcome
+
+
+def _target(history: History, channel: str, named: str) -> str:
+    served = history.served(channel)
+    if named:
+        if (release := history.release_named(named)) not in served:
+            raise Failed(f"{channel} has never had {release}; a release gets there by promotion")
+        return release
+    # A command that is repeated, or that two managers give at once, must not go back twice.
+    if served and history.channels[channel].action == "rollback":
+        return served[0]
+    withdrawn = {release for name in history.channels for release in history.withdrawals(name)}
+    if earlier := [release for release in served[1:] if release not in withdrawn]:
+        return earlier[0]
+    raise Failed(f"{channel} has no earlier release to go back to")

@@ -1,0 +1,64 @@
+"""The simple repository API as files: HTML (PEP 503) and JSON (PEP 691 and 700), with PEP 658 metadata."""
+
+import html
+import json
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from cigen.model.records import Wheel
+
+_API = "1.1"
+
+
+class Link(NamedTuple):
+    wheel: Wheel
+    url: str
+    metadata: str | None
+    """The SHA-256 of the metadata that is served beside the wheel."""
+
+
+def pages(links: Sequence[Link]) -> dict[str, bytes]:
+    """By path inside simple/. The list of projects comes last."""
+    found = {}
+    for link in links:
+        name = link.wheel.name
+        found[f"{name}/index.html"] = _html(name, [_anchor(link)])
+        found[f"{name}/index.json"] = _json(name=name, versions=[link.wheel.version], files=[_file(link)])
+    names = [link.wheel.name for link in links]
+    found["index.html"] = _html("Projects", [f'<a href="{name}/">{name}</a>' for name in names])
+    found["index.json"] = _json(projects=[{"name": name} for name in names])
+    return found
+
+
+def _anchor(link: Link) -> str:
+    wheel, metadata = link.wheel, link.metadata and f"sha256={link.metadata}"
+    attributes = {
+        "href": f"{link.url}#sha256={wheel.sha256}",
+        "data-requires-python": wheel.requires_python,
+        "data-core-metadata": metadata,
+        "data-dist-info-metadata": metadata,  # Its name before PEP 714.
+    }
+    listed = " ".join(f'{name}="{html.escape(value)}"' for name, value in attributes.items() if value)
+    return f"<a {listed}>{wheel.filename}</a>"
+
+
+def _file(link: Link) -> dict[str, object]:
+    wheel = link.wheel
+    return {
+        "filename": wheel.filename,
+        "url": link.url,
+        "hashes": {"sha256": wheel.sha256},
+        "size": wheel.size,
+        "core-metadata": {"sha256": link.metadata} if link.metadata else False,
+        **({"requires-python": wheel.requires_python} if wheel.requires_python else {}),
+    }
+
+
+def _html(title: str, links: list[str]) -> bytes:
+    head = f'<meta charset="utf-8"><meta name="pypi:repository-version" content="{_API}"><title>{title}</title>'
+    body = "".join(f"{link}<br>\n" for link in links)
+    return f"<!DOCTYPE html>\n<html>\n<head>{head}</head>\n<body>\n{body}</body>\n</html>\n".encode()
+
+
+def _json(**fields: object) -> bytes:
+    return json.dumps({"meta": {"api-version": _API}, **fields}, indent=2).encode() + b"\n"

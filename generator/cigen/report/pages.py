@@ -1,0 +1,104 @@
+"""The index's own pages: a front page with each channel's support table, and a page for each configuration."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import jinja2
+
+from cigen.diagnostics import CigenError, warn
+from cigen.model.records import Move, Release
+from cigen.release import criteria, export
+from cigen.release.history import History
+from cigen.release.index import PIP_INSTALL, Index, provenance_path
+from cigen.release.places import Places
+from cigen.report import desk
+from cigen.store.backend import at_once
+
+_MOVES_SHOWN = 100
+
+
+@dataclass(frozen=True)
+class _Served:
+    """What a channel has of one configuration."""
+
+    move: Move
+    release: Release
+    lines: dict[str, str]
+
+    @property
+    def has_passed(self) -> bool:
+        return all(state in criteria.PASSES for state in self.move.suites.values())
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {
+        "when": desk.when,
+        "why": desk.why,
+        "summary": criteria.summary,
+        "provenance": provenance_path,
+    }
+    return templates
+
+
+def refresh(places: Places, configurations: Iterable[str]) -> None:
+    """Write these configurations' pages and the front page. Installers need neither, so a fault is a warning."""
+    index, names, shown = places.index, set(configurations), None
+    try:
+        # As with pointers, whoever writes last looks once more.
+        while (histories := index.histories()) != shown and histories:
+            served = at_once(lambda history: _served(index, history), histories)
+            for history, channels in zip(histories, served, strict=True):
+                if history.configuration in names:
+                    index.update(f"releases/{history.configuration}/index.html", _details(places, history, channels))
+            index.update("index.html", _front(index, served))
+            shown = histories
+    except CigenError as error:
+        warn(f"the index's pages are not up to date: {error.message}", error.mend)
+
+
+def _in_order(index: Index, channels: Iterable[str]) -> list[str]:
+    """The most settled channel first, and those that the matrix has dropped last."""
+    declared = index.marker.channels[::-1]
+    return sorted(set(channels), key=lambda name: (declared.index(name) if name in declared else len(declared), name))
+
+
+def _served(index: Index, history: History) -> dict[str, _Served]:
+    name, found = history.configuration, {}
+    for channel in _in_order(index, history.channels):
+        move = history.channels[channel]
+        release, file = index.release(name, move.release), index.requirements_file(channel, name)
+        python = export.conda_python(release.facts["python"])
+        lines = {
+            "pip": f"{PIP_INSTALL} {file}",
+            "uv": f"uv pip install -r {file}",
+            "conda": f"conda create --yes --name {name} --channel conda-forge {python} pip"
+            f" && conda run --name {name} {PIP_INSTALL} {file}",
+            "container": f"cigen export {name}@{channel} --into image"
+            f" && docker build --file image/Containerfile --tag {name} image",
+        }
+        found[channel] = _Served(move, release, lines)
+    return found
+
+
+def _front(index: Index, served: list[dict[str, _Served]]) -> bytes:
+    channels = {}
+    for channel in _in_order(index, [*index.marker.channels, *(name for one in served for name in one)]):
+        rows = [one[channel] for one in served if channel in one]
+        channels[channel] = (sorted({package for row in rows for package in row.release.packages}), rows)
+    return _templates().get_template("front.html.j2").render(channels=channels).encode()
+
+
+def _details(places: Places, history: History, channels: dict[str, _Served]) -> bytes:
+    page = _templates().get_template("configuration.html.j2")
+    moves = history.moves[::-1][:_MOVES_SHOWN]
+    return page.render(history=history, moves=moves, channels=channels, address=places.index.address).encode()
