@@ -4,8 +4,9 @@ distribution: "nvidia-nccl-cu{cuda_major}"
 source: {git: "https://github.com/NVIDIA/nccl", ref: "v{version}-1"}
 
 build:
+  # Older makefiles take NVCC from the command line alone, and would bypass the compiler cache.
   command: |
-    make -j "$MAX_JOBS" src.build
+    make -j "$MAX_JOBS" src.build ${NVCC:+"NVCC=$NVCC"}
     mkdir -p "$CIGEN_PREFIX/nvidia/nccl/lib"
     cp -rL build/include "$CIGEN_PREFIX/nvidia/nccl/"
     cp -L build/lib/libnccl.so.2 "$CIGEN_PREFIX/nvidia/nccl/lib/"
