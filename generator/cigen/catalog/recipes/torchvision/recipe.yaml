@@ -4,8 +4,28 @@ source: {git: "https://github.com/pytorch/vision", ref: "v{version}"}
 needs: [torch]
 system-packages: {apt: [libjpeg-dev, libpng-dev, libwebp-dev], dnf: [libjpeg-turbo-devel, libpng-devel, libwebp-devel]}
 
+# It leaves a codec out with a mere warning if the headers are missing.
+flags:
+  TORCHVISION_USE_JPEG:
+    default: true
+    dropped: without JPEG support
+    proof: {links: "libjpeg*", otherwise: "off"}
+  TORCHVISION_USE_NVJPEG:
+    default: true
+    when: {torch.USE_CUDA: on}
+    dropped: without NVJPEG support
+    proof: {links: "libnvjpeg*", otherwise: "off"}
+  TORCHVISION_USE_PNG:
+    default: true
+    dropped: without PNG support
+    proof: {links: "libpng*", otherwise: "off"}
+  TORCHVISION_USE_WEBP:
+    default: true
+    dropped: without WEBP support
+    proof: {links: "libwebp*", otherwise: "off"}
+
 build:
-  requires: [ninja, numpy, setuptools, wheel]
+  requires: [ninja, numpy, packaging, setuptools, wheel]
   device-code: true
   timeout: 3h
 
@@ -14,6 +34,9 @@ cases:
     env: {BUILD_VERSION: "{version}+{label}"}
   - when: {torch.USE_CUDA: on}
     env: {FORCE_CUDA: "1"}  # On a machine without a GPU it would build the CPU's operators alone.
+  - when: {torch.USE_CUDA: off}
+    env: {CUDA_VISIBLE_DEVICES: ""}  # A prebuilt torch that sees a GPU would make it build for that GPU.
+  - {when: {torchvision: "<=0.19"}, defaults: {TORCHVISION_USE_WEBP: false}}
   - when: {torchvision: "<=0.25"}
     requires: ["setuptools<82"]  # It imports pkg_resources.
 
@@ -37,6 +60,11 @@ rules:
     message: upstream does not pair torchvision {torchvision} with torch {torch}
     mend: torch 2.N goes with torchvision 0.(N+15), and from 2.14 with 0.29.1 or newer. Move one of the two
     source: the official wheels' requirements
+  - name: torchvision-cuda
+    when: {cuda: ">=0", torch.USE_CUDA: off, torchvision.prebuilt: off}
+    message: without torch's USE_CUDA, torchvision gets none of the device code that a stack with CUDA demands
+    mend: "Give that torch a stack with cuda: none"
+    source: its setup.py
   - name: torchvision-prebuilt
     when: {torchvision.prebuilt: on, torchvision: "<=0.29.0", torch.prebuilt: off}
     severity: warning
