@@ -61,11 +61,22 @@ rules:
     mend: Use CUDA 12.8, or a newer commit
     source: github.com/Dao-AILab/flash-attention/pull/1949
   - name: flash-attn-3-own-nvcc
-    when: {cuda: ">=12.3,<13", flash-attn-3: "<=2.8.3", flash-attn-3.prebuilt: off}
+    when: {cuda: ">=12.3,<13", flash-attn-3.prebuilt: off}
     unless: {cuda: "12.8"}
     severity: warning
     message: with CUDA {cuda}, flash-attn-3 downloads an nvcc 12.6 of its own, which bypasses the compiler cache
     mend: Use CUDA 12.8
+    source: hopper/setup.py
+  - name: flash-attn-3-python
+    when: {python: [3.13t, 3.14t], flash-attn-3.prebuilt: off}
+    message: flash-attn-3 is built for the limited API, which Python {python} lacks
+    mend: Use a Python that is not free-threaded
+    source: hopper/setup.py, and setuptools' bdist_wheel
+  - name: flash-attn-3-unknown
+    when: {flash-attn-3: "<2.8"}
+    severity: warning
+    message: flash-attn-3 {flash-attn-3} is older than the catalog, and may have another name and other switches
+    mend: Use the tag 2.8.3
     source: hopper/setup.py
 
 test:
