@@ -1,18 +1,22 @@
 # Source: NVIDIA/TransformerEngine's setup.py, build_tools/ and dot_product_attention/utils.py.
 description: Transformer Engine with its torch binding, as one wheel
-source: {git: "https://github.com/NVIDIA/TransformerEngine", ref: "v{version}"}
+source: {git: "https://github.com/NVIDIA/TransformerEngine", ref: "v{version}"}  # 2.21.0 is tagged v2.21.
 needs: [torch]
 libraries:
   cudnn: {version: 9.24.0.43, when: {torch.prebuilt: off}}  # A prebuilt torch brings its own.
 
 build:
+  # It derives the a and f targets from 100 and 120, and from no later member of their families.
   # Its pyproject.toml also asks for jax and flax, which a torch build does not use.
   command: |
     test -e "$CUDNN_PATH/include/cudnn.h" || { echo "error: $CUDNN_PATH/include/cudnn.h is missing"; exit 1; }
+    NVTE_CUDA_ARCHS=$(sed -E 's/\b10[37]\b/100/g; s/\b121\b/120/g' <<<"$NVTE_CUDA_ARCHS")
+    if [[ $NVTE_CUDA_ARCHS =~ ^(1[0-9][0-9];?)+$ ]]; then NVTE_CUDA_ARCHS=${BESIDE_BLACKWELL:-}$NVTE_CUDA_ARCHS; fi
     python -m build --wheel --no-isolation --skip-dependency-check --outdir "$CIGEN_WHEEL_DIR"
   requires: [build, "cmake>=3.21", ninja, packaging, pip, "pybind11[global]", setuptools, wheel]
   env:
-    CPLUS_INCLUDE_PATH: "{site_packages}/nvidia/cudnn/include:{site_packages}/nvidia/nccl/include"
+    CPLUS_INCLUDE_PATH: >-  # It takes the place of torch's export, so it repeats that folder.
+      {site_packages}/nvidia/cu{cuda_major}/include:{site_packages}/nvidia/cudnn/include:{site_packages}/nvidia/nccl/include
     CUDNN_PATH: "{site_packages}/nvidia/cudnn"
     NVTE_CUDA_ARCHS: "{gpu_archs_plain}"
     NVTE_FRAMEWORK: pytorch
@@ -24,11 +28,27 @@ build:
   timeout: 24h
 
 cases:
-  # It derives the a and f targets from 100, 110 and 120 alone, and up to 2.14 needs an older target beside them.
-  - when: {capability: ">=10", transformer-engine: [">=2.9", main]}
-    env: {NVTE_CUDA_ARCHS: "{gpu_families}"}
-  - when: {capability: ">=10", transformer-engine: ">=2.9,<=2.14"}
-    env: {NVTE_CUDA_ARCHS: "90;{gpu_families}"}
+  - when: {transformer-engine: ">=2.9,<=2.14"}
+    env: {BESIDE_BLACKWELL: "90;"}  # These do not configure without an older target.
+  # On import it opens both. A torch that is built here requires only what it links, and the newest wheels lack cuRAND.
+  - when: {torch.prebuilt: off, transformer-engine.prebuilt: off}
+    requirements: &opened ["cuda-toolkit[curand,nvrtc]=={cuda_major}.*"]
+  - when: {torch.prebuilt: [on, own], torch: ">=2.15", transformer-engine.prebuilt: off}
+    requirements: *opened
+  # Without a toolkit, its import looks for the runtime in a folder that the wheels of CUDA 12 do not have.
+  - when: {cuda: "12", transformer-engine: ">=2.11,<=2.21"}
+    edits: {file: transformer_engine/common/__init__.py, replace: '"cudart", strict', with: '"cuda_runtime", strict'}
+  # These import Flash-Attention 3 from a place where its releases install nothing, and then fail to load.
+  - when: {transformer-engine: "2.2", flash-attn-3.prebuilt: [off, on, own]}
+    edits:
+      file: transformer_engine/pytorch/attention.py
+      replace: from flash_attn_3.flash_attn_interface
+      with: from flash_attn_interface
+  - when: {transformer-engine: ">=2.3,<=2.14", flash-attn-3.prebuilt: [off, on, own]}
+    edits:
+      file: transformer_engine/pytorch/attention/dot_product_attention/backends.py
+      replace: from flash_attn_3.flash_attn_interface
+      with: from flash_attn_interface
   - when: {transformer-engine: [">=2.17", main]}
     env: {NVTE_WITH_NCCL_EP: "0", NVTE_BUILD_WITH_NCCL_EP: "0"}  # It compiles on all cores, whatever MAX_JOBS says.
   - when: {transformer-engine: [">=2.18", main]}
@@ -50,6 +70,34 @@ rules:
     message: transformer-engine {transformer-engine} needs cuDNN 9.3 or newer, and the stack has {cudnn}
     mend: Add a newer cudnn to the stack
     source: its README
+  - name: transformer-engine-cudnn
+    when:
+      - {transformer-engine: [">=2.20", main], cudnn: ">=9.3,<9.12"}
+      - {transformer-engine: [">=2.20", main], torch.prebuilt: on, torch: "<=2.10"}
+    message: transformer-engine {transformer-engine} refuses to load with a cuDNN older than 9.12
+    mend: Add a newer cudnn to the stack, or use a prebuilt torch of 2.11 or newer
+    source: transformer_engine/common/__init__.py
+  - name: transformer-engine-python
+    when: {transformer-engine: [">=2.9", main], python: "<3.10"}
+    message: transformer-engine {transformer-engine} does not run on Python {python}
+    mend: Use Python 3.10 or newer
+    source: its wheels' Requires-Python
+  - name: transformer-engine-distributed
+    when: [{torch.USE_DISTRIBUTED: off}, {torch.USE_NCCL: off, torch.USE_CUDA: on, transformer-engine: [">=2.21", main]}]
+    message: transformer-engine {transformer-engine} links process groups that this torch is built without
+    mend: Leave USE_DISTRIBUTED on, and from 2.21 USE_NCCL too
+    source: transformer_engine/pytorch/csrc
+  - name: transformer-engine-prebuilt
+    when: {transformer-engine.prebuilt: on, transformer-engine-torch: none}
+    message: the published transformer-engine holds neither the core nor the torch binding
+    mend: Build it, or put transformer-engine-torch in its place
+    source: its setup.py
+  - name: transformer-engine-toolkit
+    when: {transformer-engine: "<=2.10", cuda: ">=13"}
+    severity: warning
+    message: transformer-engine {transformer-engine} does not find the wheels of CUDA 13, and loads only beside a toolkit
+    mend: Use 2.11 or newer
+    source: transformer_engine/common/__init__.py
   - name: transformer-engine-gpu
     when: {capability: "<8.0"}
     severity: warning
