@@ -35,12 +35,12 @@ flags:
     proof: {file: *cuda-config, pattern: 'AT_CUDNN_ENABLED\(\) (\d)', otherwise: "off"}
   USE_CUDSS:
     default: false
-    when: {<<: *cuda, torch: [">=2.5", main]}
+    when: {<<: *cuda, torch: [">=2.5", main], cuda: ">=12"}
     dropped: Cannot find CUDSS library
     proof: {links: "libcudss.so*", otherwise: "off"}
   USE_CUFILE:
     default: true
-    when: {<<: *cuda, torch: [">=2.5", main]}
+    when: {<<: *cuda, torch: [">=2.5", main], cuda: ">=12.6"}  # No older toolkit has a wheel of it to load.
     proof: {links: "libcufile.so*", otherwise: "off"}
   USE_CUSPARSELT:
     default: true
@@ -94,6 +94,7 @@ flags:
   USE_NVSHMEM:
     default: true
     when: {<<: [*cuda, *distributed], torch: [">=2.9", main], capability: [">=7.0", none]}
+    dropped: NVSHMEM not found  # The flag itself stays on.
     proof: {file: torch/lib/libtorch_nvshmem.so, otherwise: "off"}
   USE_OPENMP:
     default: true
@@ -166,6 +167,13 @@ cases:
     env: {MPI_HOME: /usr/lib64/openmpi}  # Rocky Linux keeps it off PATH.
   - when: {torch.BLAS: OpenBLAS, openblas: none}  # It is then copied into the wheel, as in the official ones.
     system-packages: {apt: libopenblas-dev, dnf: openblas-devel}
+  - when: {torch.USE_UCC: on}
+    env: {USE_SYSTEM_UCC: "1"}  # torch vendors no UCC, and stops without this.
+  - when: {torch: "<=2.13", torch.USE_MAGMA: on, magma: ">=2.10"}
+    edits:  # A guard refuses two digits, though the one comparison that it protects still comes out right.
+      - file: aten/src/ATen/native/cuda/linalg/BatchLinearAlgebra.cpp
+        replace: MAGMA_VERSION_MINOR >= 10
+        with: MAGMA_VERSION_MINOR >= 100
   - when: {torch.USE_NUMA: on}
     system-packages: {apt: libnuma-dev, dnf: numactl-devel}
   - {when: {torch: "<=2.15"}, libraries: {cudnn: 9.26.0.51, nccl: 2.30.7, nvshmem: 3.7.2}}
@@ -174,10 +182,15 @@ cases:
   - {when: {torch: "<=2.11"}, libraries: {cudnn: 9.19.0.56, nccl: 2.28.9, cusparselt: 0.8.0}}
   - {when: {torch: "<=2.10", cuda: "<13"}, libraries: {cudnn: 9.10.2.21, nccl: 2.27.5, cusparselt: 0.7.1}}
   - {when: {torch: "<=2.10", cuda: ">=13"}, libraries: {cudnn: 9.15.1.9}}
+  - {when: {torch: "<=2.9", cuda: "<13"}, libraries: {nvshmem: 3.3.20}}
   - {when: {torch: "<=2.8", cuda: "<13"}, libraries: {nccl: 2.27.3}}
   - {when: {torch: "<=2.7", cuda: "<13"}, libraries: {nccl: 2.26.2}}
   - {when: {torch: "<=2.7", cuda: "<12.8"}, libraries: {cudnn: 9.5.1.17, cusparselt: 0.6.3}}
   - {when: {torch: "<=2.6", cuda: "<12.8", arch: x86_64}, libraries: {cudnn: 9.1.0.70, nccl: 2.21.5, cusparselt: 0.6.2}}
+  - {when: {torch: ">=2.12,<=2.14", cuda: "<12.8"}, libraries: {nccl: 2.29.3}}
+  # From 9.11 cuDNN needs capability 7.5, and CUDA 12.6 is upstream's build for the GPUs below that.
+  - {when: {torch: ">=2.11,<=2.14", cuda: "<12.8"}, libraries: {cudnn: 9.10.2.21}}
+  - {when: {torch: [">=2.11", main], cuda: "<13", capability: "<7.5"}, libraries: {cudnn: 9.10.2.21}}
   - {when: {cuda: ">=13"}, libraries: {magma: 2.10.0}}
   - {when: {cuda: "<12"}, libraries: {cudnn: 9.1.0.70, nccl: 2.21.5}}
   - when: {cusparselt: "<0.7"}  # Those wheels install into another folder.
@@ -229,6 +242,16 @@ rules:
     message: torch {torch} refuses CUDA {cuda}
     mend: It needs 12.0 from 2.9, 12.1 from 2.12 and 12.6 from 2.14. Use a newer toolkit
     source: cmake/public/cuda.cmake
+  - name: torch-cuda
+    when: {torch: "<=2.8", cuda: ">=13", torch.USE_CUDA: on, torch.prebuilt: off}
+    message: torch {torch} does not find CUB in CUDA {cuda}
+    mend: Use CUDA 12, or torch 2.9 or newer
+    source: github.com/pytorch/pytorch/pull/159854
+  - name: torch-cudnn-gpu
+    when: {torch.prebuilt: off, torch.USE_CUDNN: on, cudnn: ">=9.11", cuda: "<13", capability: "<7.5"}
+    message: cuDNN {cudnn} does not run on the {gpu}
+    mend: Use cuDNN 9.10 or older
+    source: torch/backends/cudnn/__init__.py
   - name: torch-cuda-untested
     when: {torch: ">=2.4,<=2.14", cuda: ">=0"}
     unless:
@@ -332,7 +355,7 @@ rules:
     unless: {torch.prebuilt: [on, own]}
     severity: warning
     message: cigen does not provide NVPL, the Arm Compute Library or UCC
-    mend: Put it into the image, and name it in env as CMAKE_PREFIX_PATH, ACL_ROOT_DIR or UCC_HOME
+    mend: Put it into the image, and name it in env as CMAKE_PREFIX_PATH, or for Arm's library as ACL_ROOT_DIR
     source: cmake/Dependencies.cmake
 
 test:
