@@ -1,4 +1,4 @@
-# Source: icl-utk-edu/magma's CMakeLists.txt.
+# Source: icl-utk-edu/magma's CMakeLists.txt and Makefile.
 description: MAGMA, for torch's linear algebra on the GPU
 distribution: cigen-magma
 source: {git: "https://github.com/icl-utk-edu/magma", ref: "v{version}"}
@@ -7,12 +7,17 @@ libraries:
 
 build:
   command: |
-    printf 'BACKEND = cuda\nFORT = false\nGPU_TARGET = sm_80\n' > make.inc
+    targets="sm_${TARGETS//;/ sm_}"
+    printf 'BACKEND = cuda\nFORT = false\nGPU_TARGET = %s\n' "$targets" > make.inc
     make generate
     cmake -S . -B build -G Ninja -DCMAKE_BUILD_TYPE=Release -DBUILD_SHARED_LIBS=ON -DUSE_FORTRAN=OFF -DMAGMA_ENABLE_CUDA=ON \
-      -DLAPACK_LIBRARIES="$OpenBLAS_HOME/lib/libopenblas.so" -DCMAKE_INSTALL_PREFIX="$CIGEN_PREFIX/cigen_magma"
-    cmake --build build --target install
+      -DGPU_TARGET="$targets" -DLAPACK_LIBRARIES="$OpenBLAS_HOME/lib/libopenblas.so" \
+      -DCMAKE_INSTALL_PREFIX="$CIGEN_PREFIX/cigen_magma"
+    cmake --build build --target magma magma_sparse  # The install target would compile every tester too.
+    cmake --install build
+  env: {TARGETS: "{gpu_archs_plain}"}  # Left alone, it takes Kepler for its oldest GPU.
   requires: ["cmake<4", ninja]  # It sets a policy that CMake 4 has dropped.
+  python-independent: true
   device-code: true
   timeout: 12h
 
@@ -20,6 +25,11 @@ exports:
   MAGMA_HOME: "{site_packages}/cigen_magma"
 
 rules:
+  - name: needs-cuda
+    when: {cuda: none}
+    message: magma needs CUDA
+    mend: Remove it from CPU stacks
+    source: CMakeLists.txt
   - name: magma-cuda
     when: {cuda: ">=13", magma: "<=2.9"}
     message: MAGMA {magma} does not compile with CUDA {cuda}

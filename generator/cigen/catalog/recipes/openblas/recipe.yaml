@@ -7,7 +7,7 @@ system-packages: {apt: gfortran, dnf: gcc-gfortran}
 build:
   command: |
     options=(DYNAMIC_ARCH=1 TARGET="$BASELINE" USE_OPENMP=1 NUM_THREADS=256 NO_STATIC=1 PREFIX="$PWD/installed")
-    make -j "$MAX_JOBS" "${options[@]}" shared
+    make -j "$MAX_JOBS" MAKE_NB_JOBS=0 "${options[@]}" shared  # Or it takes one job for each core of the host.
     make "${options[@]}" install
     mkdir -p "$CIGEN_PREFIX/cigen_openblas/lib"
     cp -r installed/include "$CIGEN_PREFIX/cigen_openblas/"
@@ -23,3 +23,4 @@ cases:
 
 exports:
   OpenBLAS_HOME: "{site_packages}/cigen_openblas"
+  OpenBLAS_ROOT: "{site_packages}/cigen_openblas"  # torch tries the other only after the system's folders.
