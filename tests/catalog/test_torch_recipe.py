@@ -1,0 +1,121 @@
+"""What reading torch's recipe, and those of its libraries, against upstream's build scripts has shown."""
+
+import re
+import subprocess
+
+import pytest
+
+
+@pytest.fixture
+def stack(project):
+    def write(version, flags=None, *, gpu="a100", beside=None, **settings):
+        runners = {"r": {"arch": "x86_64", "gpu": gpu, "driver": "595.45.04"}}
+        packages = {"torch": {"version": version, "flags": flags or {}}} | (beside or {})
+        stacks = {"s": {"runner": "r", "python": "3.12", "cuda": "13.0", "packages": packages} | settings}
+        return project.matrix({"runners": runners, "stacks": stacks})
+
+    return write
+
+
+def builds(project, package):
+    return [found for found in project.plan().builds.values() if found.package == package]
+
+
+def env(project, package="torch"):
+    (build,) = builds(project, package)
+    return build.recipe_env | build.stack_env
+
+
+def libraries(project):
+    return {wheel.package: wheel.version for wheel in builds(project, "torch")[0].prebuilt}
+
+
+def errors(project):
+    return {problem["rule"] for problem in project.problems() if problem["severity"] == "error"}
+
+
+def calls(project, package, folder):
+    """The arguments with which the recipe's command calls make and cmake."""
+    tools = 'make() { printf "%s|" make "$@"; echo; }; cmake() { printf "%s|" cmake "$@"; echo; }; cp() { :; }\n'
+    given = env(project, package) | {"PATH": "/usr/bin:/bin", "MAX_JOBS": "3", "CIGEN_PREFIX": str(folder)}
+    command = ["bash", "-euc", tools + builds(project, package)[0].recipe.command]
+    done = subprocess.run(command, cwd=folder, env=given, check=True, capture_output=True, text=True)
+    return [line.split("|")[:-1] for line in done.stdout.splitlines()]
+
+
+@pytest.mark.parametrize(("cuda", "value"), [("11.8", "0"), ("12.4", "0"), ("12.6", "1")])
+def test_cufile_is_linked_only_where_a_wheel_provides_it(stack, cuda, value):
+    assert env(stack("2.7.1", cuda=cuda))["USE_CUFILE"] == value
+
+
+def test_cudss_is_refused_where_it_is_not_published(stack):
+    assert errors(stack("2.7.1", {"USE_CUDSS": True}, cuda="11.8")) == {"flag-condition"}
+
+
+def test_a_missing_nvshmem_shows_in_the_log(stack):
+    sign = stack("2.14.1").plan().recipe("torch").flags["USE_NVSHMEM"].dropped
+    assert re.search(sign, "-- NVSHMEM not found") and not re.search(sign, "-- NVSHMEM found")
+
+
+def test_ucc_is_taken_from_the_system(stack):
+    assert env(stack("2.14.1", {"USE_UCC": True}))["USE_SYSTEM_UCC"] == "1"
+
+
+@pytest.mark.parametrize(
+    ("version", "cuda", "edited"), [("2.12.0", "13.0", True), ("2.12.0", "12.6", False), ("2.14.1", "13.0", False)]
+)
+def test_an_older_torch_is_made_to_accept_magma_2_10(stack, version, cuda, edited):
+    (build,) = builds(stack(version, {"USE_MAGMA": True}, cuda=cuda), "torch")
+    assert any("MAGMA_VERSION_MINOR" in edit.replace for edit in build.edits) is edited
+
+
+@pytest.mark.parametrize(("version", "cuda"), [("2.11.0", "12.8"), ("2.14.1", "12.6"), ("main", "12.6")])
+def test_an_old_gpu_gets_a_cudnn_that_runs_on_it(stack, version, cuda):
+    assert libraries(stack(version, gpu="v100", cuda=cuda))["cudnn"] == "9.10.2.21"
+
+
+def test_a_cudnn_that_has_dropped_the_gpu_is_refused(stack):
+    assert errors(stack("2.14.1", gpu="v100", cuda="12.6", beside={"cudnn": "9.24.0.43"})) == {"torch-cudnn-gpu"}
+
+
+@pytest.mark.parametrize(
+    ("version", "cuda", "wanted"),
+    [
+        ("2.9.1", "12.8", {"nvshmem": "3.3.20"}),
+        ("2.10.0", "12.8", {"nvshmem": "3.4.5"}),
+        ("2.14.1", "12.6", {"cudnn": "9.10.2.21", "nccl": "2.29.3"}),
+    ],
+)
+def test_libraries_are_those_of_the_official_wheel(stack, version, cuda, wanted):
+    assert wanted.items() <= libraries(stack(version, cuda=cuda)).items()
+
+
+def test_a_torch_from_before_cuda_13_is_not_built_with_it(stack):
+    assert errors(stack("2.8.0")) == {"torch-cuda"}
+    stack("2.8.0", {"USE_CUDA": False}).cigen("validate")
+
+
+def test_the_stacks_openblas_goes_before_the_systems(stack):
+    found = env(stack("2.14.1", {"BLAS": "OpenBLAS"}, beside={"openblas": "0.3.30"}))
+    assert found["OpenBLAS_ROOT"] == found["OpenBLAS_HOME"]
+
+
+def test_openblas_keeps_to_the_number_of_jobs(stack, tmp_path):
+    first, _ = calls(stack("2.14.1", beside={"openblas": "0.3.30"}), "openblas", tmp_path)
+    assert first[:4] == ["make", "-j", "3", "MAKE_NB_JOBS=0"] and first[-1] == "shared"
+
+
+def test_magma_is_built_for_the_stacks_gpus_and_without_its_testers(stack, tmp_path):
+    project = stack("2.14.1", {"USE_MAGMA": True}, **{"gpu-archs": ["7.5", "8.0", "10.0+PTX"]})
+    _, configure, compile_, install = calls(project, "magma", tmp_path)
+    assert "GPU_TARGET = sm_75 sm_80 sm_100\n" in (tmp_path / "make.inc").read_text()
+    assert "-DGPU_TARGET=sm_75 sm_80 sm_100" in configure
+    assert compile_[-3:] == ["--target", "magma", "magma_sparse"] and "--install" in install
+
+
+def test_one_magma_serves_every_python(stack):
+    assert len(builds(stack("2.14.1", {"USE_MAGMA": True}, python=["3.12", "3.13"]), "magma")) == 1
+
+
+def test_magma_is_refused_without_cuda(stack):
+    assert errors(stack("2.14.1", cuda="none", beside={"magma": "2.9.0"})) == {"needs-cuda"}
