@@ -1,5 +1,6 @@
 import hashlib
 import os
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -9,7 +10,7 @@ from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 from rig.act import Act
-from rig.projects import FLEET, Project
+from rig.projects import FLEET, PY, Project
 from rig.servers import Network
 from rig.tools import REPOSITORY, lacking, need, sh
 
@@ -153,3 +154,28 @@ def cpu_torch():
                 lacking("pip finds no torch 2.13.0+cpu; put PyTorch's CPU index into PIP_EXTRA_INDEX_URL")
             (folder / ".complete").touch()
     return folder
+
+
+@pytest.fixture
+def buildah(tmp_path, monkeypatch):
+    need("buildah")
+    if os.geteuid() != 0 or PY != "py311":
+        lacking("building images here takes root, and Python 3.11 as in Debian 12")
+    # vfs copies the whole tree for each layer, so it is only for file systems that cannot do overlays.
+    probe = [
+        "buildah",
+        f"--root={tmp_path}/probe",
+        f"--runroot={tmp_path}/probe-run",
+        "--storage-driver=overlay",
+        "info",
+    ]
+    driver = "vfs" if subprocess.run(probe, capture_output=True).returncode else "overlay"
+    (tmp_path / "storage.conf").write_text(
+        f'[storage]\ndriver = "{driver}"\ngraphroot = "{tmp_path}/graph"\nrunroot = "{tmp_path}/run"\n'
+    )
+    monkeypatch.setenv("CONTAINERS_STORAGE_CONF", str(tmp_path / "storage.conf"))
+    monkeypatch.setenv("BUILDAH_ISOLATION", "chroot")
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none.sock")
+    yield lambda *arguments, **options: sh("buildah", *arguments, **options).strip()
+    sh("buildah", "rm", "--all")
+    shutil.rmtree(tmp_path / "graph", ignore_errors=True)

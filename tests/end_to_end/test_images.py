@@ -3,68 +3,16 @@
 import io
 import json
 import os
-import shutil
 import subprocess
 import tarfile
 
-import pytest
-
 from cigen import digests
 from rig.act import REPOSITORY, pull_request
+from rig.images import company_base
 from rig.projects import PY, Project, pip_install
-from rig.tools import REPOSITORY as CHECKOUT
-from rig.tools import lacking, need, sh
+from rig.tools import sh
 
-CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 PLAIN = f"plain-x86-cpu-cpu-{PY}"
-
-
-@pytest.fixture
-def buildah(tmp_path, monkeypatch):
-    need("buildah")
-    if os.geteuid() != 0 or PY != "py311":
-        lacking("building images here takes root, and Python 3.11 as in Debian 12")
-    # vfs copies the whole tree for each layer, so it is only for file systems that cannot do overlays.
-    probe = [
-        "buildah",
-        f"--root={tmp_path}/probe",
-        f"--runroot={tmp_path}/probe-run",
-        "--storage-driver=overlay",
-        "info",
-    ]
-    driver = "vfs" if subprocess.run(probe, capture_output=True).returncode else "overlay"
-    (tmp_path / "storage.conf").write_text(
-        f'[storage]\ndriver = "{driver}"\ngraphroot = "{tmp_path}/graph"\nrunroot = "{tmp_path}/run"\n'
-    )
-    monkeypatch.setenv("CONTAINERS_STORAGE_CONF", str(tmp_path / "storage.conf"))
-    monkeypatch.setenv("BUILDAH_ISOLATION", "chroot")
-    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none.sock")
-    yield lambda *arguments, **options: sh("buildah", *arguments, **options).strip()
-    sh("buildah", "rm", "--all")
-    shutil.rmtree(tmp_path / "graph", ignore_errors=True)
-
-
-def company_base(buildah, usual_environment):
-    """Debian with Python's headers, and this machine's way to its package indexes."""
-    rootfs = CHECKOUT / ".tools/rootfs"
-    if not (rootfs / "complete").exists():
-        shutil.rmtree(rootfs, ignore_errors=True)
-        sh(
-            need("debootstrap"),
-            "--variant=minbase",
-            "--include=ca-certificates,python3,libpython3-dev",
-            "bookworm",
-            rootfs,
-        )
-        shutil.rmtree(rootfs / "var/cache/apt/archives")
-        shutil.copy(CERTIFICATES, rootfs / "etc/company.crt")
-        (rootfs / "complete").touch()
-    container = buildah("from", "scratch")
-    buildah("add", container, rootfs, "/")
-    index = [f"--env={name}={value}" for name, value in usual_environment.items() if name == "PIP_INDEX_URL"]
-    buildah("config", "--env=PIP_CERT=/etc/company.crt", "--env=PATH=/usr/sbin:/usr/bin:/sbin:/bin", *index, container)
-    buildah("commit", "--rm", container, "localhost/base:bookworm")
-    return "localhost/base:bookworm"
 
 
 def test_the_quickstart_is_built_inside_its_generated_image(buildah, network, wheelhouse, usual_environment, tmp_path):

@@ -152,7 +152,9 @@ class Project:
         return self.git("rev-parse", "HEAD")
 
     def cigen(self, *arguments, status=0, env=None):
-        result = CliRunner().invoke(cigen, ["-C", str(self.root), *arguments], env=env, catch_exceptions=False)
+        result = CliRunner().invoke(
+            cigen, ["-C", str(self.root), *map(str, arguments)], env=env, catch_exceptions=False
+        )
         assert result.exit_code == status, result.output
         return result
 

@@ -4,13 +4,13 @@ version: 1
 
 runners:
   x86-cpu: {arch: x86_64, isolation: host}
-  x86-a100: {arch: x86_64, gpu: a100, driver: "580.65.06", isolation: host, build-on: x86-cpu}
 
 stacks:
   attention:
-    runner: x86-a100
+    runner: x86-cpu
     python: "3.11"
     cuda: "13.0"
+    gpu-archs: ["8.0"]
     packages:
       torch: {version: "2.14.1", prebuilt: true}
       flash-attn:
@@ -23,9 +23,10 @@ stacks:
           FLASHATTENTION_DISABLE_UNEVEN_K: true
 
   engine:
-    runner: x86-a100
+    runner: x86-cpu
     python: "3.11"
     cuda: "13.0"
+    gpu-archs: ["8.0"]
     packages:
       torch: {version: "2.14.1", prebuilt: true}
-      transformer-engine-torch: "2.21.0"
+      transformer-engine-torch: "2.12.0"  # Later cores need a newer cuBLAS than this torch has.

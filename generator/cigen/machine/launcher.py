@@ -51,8 +51,10 @@ def main() -> None:
     env["PATH"] = os.pathsep.join(folder for folder in env.get("PATH", "").split(os.pathsep) if folder != stand_ins)
     arguments = [word.replace(stand_ins + "/", real + "/") for word in arguments]
     command = [compiler, *arguments]
+    # NCCL asks for a list of dependencies with -MM beside -dc.
+    is_compilation = _COMPILES.intersection(arguments) and not {"-M", "-MM"}.intersection(arguments)
     # CMake tries the compiler out in folders with random names, which would only be misses.
-    if _COMPILES.intersection(arguments) and "/CMakeFiles/" not in os.getcwd() + "/":  # noqa: PTH109
+    if is_compilation and "/CMakeFiles/" not in os.getcwd() + "/":  # noqa: PTH109
         if compiler.endswith("/nvcc"):
             command[1:] = for_nvcc(arguments, env, is_ccache="CCACHE_DEPEND" in env)
         command.insert(0, cache)

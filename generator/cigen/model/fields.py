@@ -196,7 +196,7 @@ def _positive(text: str) -> int:
     return number
 
 
-def _image(text: str) -> str:
+def image_name(text: str) -> str:
     plain = re.sub(r"\{(cuda|cuda_tag|python|arch)\}", "0", _line(text))
     if not re.fullmatch(r"[a-z0-9][\w./:-]{0,300}(@sha256:[0-9a-f]{64})?", plain, re.ASCII):
         mend = "Write it like team/builder:cuda{cuda}. It may hold {cuda}, {cuda_tag}, {python} and {arch}."
@@ -233,7 +233,7 @@ Variable = Annotated[str, scalar(spelling.variable)]
 RelativePath = Annotated[str, scalar(_relative_path)]
 RequirementText = Annotated[str, scalar(_requirement)]
 RequirementTemplate = Annotated[str, scalar(_requirement_template)]
-Image = Annotated[str, scalar(_image)]
+Image = Annotated[str, scalar(image_name)]
 Switch = Annotated[bool, scalar(lambda text: spelling.switch(text) == spelling.ON, "boolean", "integer")]
 Count = Annotated[int, scalar(spelling.whole_number, "integer")]
 Positive = Annotated[int, scalar(_positive, "integer")]

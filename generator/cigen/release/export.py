@@ -4,7 +4,8 @@ import json
 from pathlib import Path
 
 from cigen import spelling
-from cigen.diagnostics import BadInput
+from cigen.diagnostics import BadInput, Invalid
+from cigen.model.fields import image_name
 from cigen.model.records import Move, Release, Wheel
 from cigen.release.index import requirements_text
 from cigen.release.places import Places
@@ -55,7 +56,10 @@ def _base(release: Release, given: str | None) -> str:
     python = release.facts["python"]
     if python.endswith("t") and not given:
         raise BadInput(f"there is no official image of Python {python}", "Name one with --base.")
-    return qualified(given or f"python:{python}")
+    try:
+        return qualified(image_name(given or f"python:{python}"))
+    except Invalid as fault:
+        raise BadInput(fault.message) from None
 
 
 def _has_cuda(release: Release) -> bool:

@@ -19,6 +19,11 @@ build:
 cases:
   - when: {transformer-engine-torch: ">=2.18"}
     requires: ["nvidia-cudnn-frontend>=1.25.0"]
+  # On import it opens both. A torch that is built here requires only what it links, and the newest wheels lack cuRAND.
+  - when: {torch.prebuilt: off}
+    requirements: &opened ["cuda-toolkit[curand,nvrtc]=={cuda_major}.*"]
+  - when: {torch.prebuilt: [on, own], torch: ">=2.15"}
+    requirements: *opened
 
 rules:
   - name: needs-cuda
@@ -31,6 +36,18 @@ rules:
     message: a transformer-engine from source holds the torch binding already
     mend: Keep one of the two
     source: its setup.py
+  - name: transformer-engine-cublas
+    when: {transformer-engine-torch: ">=2.13", cuda: "13.0"}
+    message: the published core of Transformer Engine {transformer-engine-torch} needs a newer cuBLAS than that of CUDA 13.0
+    mend: Use 2.12, or CUDA 13.2, or build transformer-engine
+    source: the core's undefined symbols, and github.com/NVIDIA/TransformerEngine/issues/2504
+  - name: transformer-engine-cudnn
+    when:
+      - {transformer-engine-torch: ">=2.20", cudnn: "<9.12"}
+      - {transformer-engine-torch: ">=2.20", torch.prebuilt: on, torch: "<=2.10"}
+    message: Transformer Engine {transformer-engine-torch} refuses to load with a cuDNN older than 9.12
+    mend: Add a newer cudnn to the stack, or use a prebuilt torch of 2.11 or newer
+    source: transformer_engine/common/__init__.py
   - name: transformer-engine-flash-attn
     when:
       - {flash-attn: ">=2.8.1", transformer-engine-torch: "<=2.9"}
@@ -43,4 +60,4 @@ rules:
     source: github.com/NVIDIA/Megatron-LM/issues/3984
 
 test:
-  import: python -c "import transformer_engine.pytorch"
+  import: python -c "import torch, transformer_engine.pytorch"  # The core finds NCCL only once torch has loaded it.

@@ -1,0 +1,66 @@
+"""The index's pages, in a real browser."""
+
+import shlex
+import sys
+
+import pytest
+import requests
+from playwright.sync_api import sync_playwright
+
+from rig.projects import APP, PY
+from rig.tools import need, sh
+
+MARKUP = "<img src=x onerror=alert(1)> </td> {{ 7 * 7 }}"
+
+
+@pytest.fixture
+def page():
+    with sync_playwright() as playwright:
+        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+        browser = playwright.chromium.launch(executable_path=need("chromium"), args=quiet)
+        yield browser.new_context(permissions=["clipboard-read", "clipboard-write"]).new_page()
+
+
+def test_a_researcher_finds_a_row_and_copies_a_line_that_installs_on_a_wide_and_a_narrow_screen(
+    pair, network, page, tmp_path
+):
+    url, _ = network.web(pair.root / ".cigen/index")
+    solo = f"  solo: {{runner: box, python: {PY}, cuda: none, packages: {{base: {{}}}}}}\n"
+    pair.edit("recipes:", f"{solo}recipes:").append(f"index: {{public-url: '{url}'}}\n")
+    pair.edit("FAST: false}", f"FAST: false, NOTE: '{MARKUP}'}}").release(1, "stable")
+    pair.release(2, "stable")
+    pair.cigen("rollback", APP, "--channel=stable", "--reason", MARKUP)
+    faults = []
+    for event in ("pageerror", "dialog", "requestfailed"):
+        page.on(event, lambda fault: faults.append(fault))
+    page.on("request", lambda request: request.url.startswith(url) or faults.append(request.url))
+
+    def fits_and_links_hold():
+        page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        for link in set(page.evaluate("[...document.links].map(link => link.href)")):
+            assert requests.get(link).ok, link
+
+    for width in (1400, 360):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.goto(url)
+        assert page.locator("h2").all_inner_texts() == ["stable", "staging"]
+        assert page.locator("thead").first.is_visible() == (width > 1000)
+        row = page.locator("#stable tbody")
+        assert [row.locator(f"[data-name={name}]").inner_text() for name in ("leaf", "Tests")] == ["1.0", "2 passed"]
+        page.get_by_role("searchbox").fill("SOLO base")
+        assert page.locator("tbody:visible").count() == 1
+        page.get_by_role("searchbox").fill("")
+        row.get_by_text("Install", exact=True).click()
+        row.get_by_role("button", name="Copy the line for pip").click()
+        line = page.evaluate("navigator.clipboard.readText()")
+        fits_and_links_hold()
+
+        row.get_by_role("link").click()
+        page.wait_for_selector("#history")
+        fits_and_links_hold()
+        assert page.locator("#history [data-name=Why]").first.inner_text() == MARKUP
+        assert f"NOTE={MARKUP}" in page.locator("#stable").inner_text()
+    assert faults == []
+    sh(sys.executable, "-m", *shlex.split(line), "--no-index", "--target", tmp_path / "user")
+    assert (tmp_path / "user/leaf/__init__.py").read_text() == "VALUE = 1\n"
