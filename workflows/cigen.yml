@@ -1552,7 +1552,7 @@ jobs:
         password: ${{ github.token }}
       options: "--shm-size 2g"
     environment: cigen-trusted
-    timeout-minutes: 240
+    timeout-minutes: 280
     permissions:
       contents: read
       packages: read
@@ -1589,7 +1589,7 @@ jobs:
         password: ${{ github.token }}
       options: "--shm-size 2g"
     environment: cigen-trusted
-    timeout-minutes: 240
+    timeout-minutes: 280
     permissions:
       contents: read
       packages: read
@@ -1626,7 +1626,7 @@ jobs:
         password: ${{ github.token }}
       options: "--gpus all --shm-size 8g --ulimit memlock=-1"
     environment: cigen-trusted
-    timeout-minutes: 300
+    timeout-minutes: 390
     permissions:
       contents: read
       packages: read
@@ -1666,7 +1666,7 @@ jobs:
         password: ${{ github.token }}
       options: "--gpus all --shm-size 8g --ulimit memlock=-1"
     environment: cigen-trusted
-    timeout-minutes: 540
+    timeout-minutes: 660
     permissions:
       contents: read
       packages: read
@@ -1705,7 +1705,7 @@ jobs:
         username: ${{ github.actor }}
         password: ${{ github.token }}
     environment: cigen-trusted
-    timeout-minutes: 540
+    timeout-minutes: 660
     permissions:
       contents: read
       packages: read
@@ -1745,7 +1745,7 @@ jobs:
         password: ${{ github.token }}
       options: "--gpus all --shm-size 8g --ulimit memlock=-1"
     environment: cigen-trusted
-    timeout-minutes: 540
+    timeout-minutes: 650
     permissions:
       contents: read
       packages: read
@@ -1785,7 +1785,7 @@ jobs:
         password: ${{ github.token }}
       options: "--gpus all --shm-size 8g --ulimit memlock=-1"
     environment: cigen-trusted
-    timeout-minutes: 540
+    timeout-minutes: 660
     permissions:
       contents: read
       packages: read
@@ -1824,7 +1824,7 @@ jobs:
         username: ${{ github.actor }}
         password: ${{ github.token }}
     environment: cigen-trusted
-    timeout-minutes: 540
+    timeout-minutes: 650
     permissions:
       contents: read
       packages: read
@@ -1863,7 +1863,7 @@ jobs:
         username: ${{ github.actor }}
         password: ${{ github.token }}
     environment: cigen-trusted
-    timeout-minutes: 540
+    timeout-minutes: 660
     permissions:
       contents: read
       packages: read
@@ -1880,6 +1880,306 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
         run: cigen test train-next-x86-a100-cu130-py312-cusparselt-on
+      - name: Hand the workspace back to the runner's user
+        if: ${{ always() }}
+        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
+
+  bench-cpu-x86-cpu-cpu-py311:
+    name: bench cpu-x86-cpu-cpu-py311
+    needs: [plan, image-x86-64-cpu-gcc13-py311-5f3075, test-cpu-x86-cpu-cpu-py311]
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'bench-cpu-x86-cpu-cpu-py311') }}
+    runs-on: [self-hosted, x86-cpu]
+    container:
+      image: ${{ fromJSON(needs.plan.outputs.images)['x86-64-cpu-gcc13-py311-5f3075'] }} # zizmor: ignore[unpinned-images]
+      credentials:
+        username: ${{ github.actor }}
+        password: ${{ github.token }}
+      options: "--shm-size 2g"
+    environment: cigen-trusted
+    timeout-minutes: 190
+    permissions:
+      contents: read
+      packages: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Install cigen
+        run: sh ./workflows/cigen/install.sh .
+      - name: Bench
+        env:
+          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_S3_ACCESS_KEY_ID }}
+          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_S3_SECRET_ACCESS_KEY }}
+          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
+          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
+        run: cigen bench cpu-x86-cpu-cpu-py311
+      - name: Hand the workspace back to the runner's user
+        if: ${{ always() }}
+        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
+
+  bench-cpu-x86-cpu-cpu-py312:
+    name: bench cpu-x86-cpu-cpu-py312
+    needs: [plan, image-x86-64-cpu-gcc13-py312-5f3075, test-cpu-x86-cpu-cpu-py312]
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'bench-cpu-x86-cpu-cpu-py312') }}
+    runs-on: [self-hosted, x86-cpu]
+    container:
+      image: ${{ fromJSON(needs.plan.outputs.images)['x86-64-cpu-gcc13-py312-5f3075'] }} # zizmor: ignore[unpinned-images]
+      credentials:
+        username: ${{ github.actor }}
+        password: ${{ github.token }}
+      options: "--shm-size 2g"
+    environment: cigen-trusted
+    timeout-minutes: 190
+    permissions:
+      contents: read
+      packages: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Install cigen
+        run: sh ./workflows/cigen/install.sh .
+      - name: Bench
+        env:
+          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_S3_ACCESS_KEY_ID }}
+          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_S3_SECRET_ACCESS_KEY }}
+          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
+          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
+        run: cigen bench cpu-x86-cpu-cpu-py312
+      - name: Hand the workspace back to the runner's user
+        if: ${{ always() }}
+        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
+
+  bench-nightly-arm64-h100-cu130-py312:
+    name: bench nightly-arm64-h100-cu130-py312
+    needs: [plan, image-aarch64-cu130-gcc13-py312-985c03, test-nightly-arm64-h100-cu130-py312]
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'bench-nightly-arm64-h100-cu130-py312') }}
+    runs-on: [self-hosted, arm64-h100]
+    container:
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-985c03'] }} # zizmor: ignore[unpinned-images]
+      credentials:
+        username: ${{ github.actor }}
+        password: ${{ github.token }}
+      options: "--gpus all --shm-size 8g --ulimit memlock=-1"
+    environment: cigen-trusted
+    timeout-minutes: 190
+    permissions:
+      contents: read
+      packages: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Install cigen
+        run: sh ./workflows/cigen/install.sh .
+      - name: Bench
+        env:
+          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_S3_ACCESS_KEY_ID }}
+          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_S3_SECRET_ACCESS_KEY }}
+          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
+          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
+        run: cigen bench nightly-arm64-h100-cu130-py312
+      - name: Hand the workspace back to the runner's user
+        if: ${{ always() }}
+        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
+
+  bench-train-lts-arm64-h100-cu130-py312-cusparselt-on:
+    name: bench train-lts-arm64-h100-cu130-py312-cusparselt-on
+    needs: [plan, image-aarch64-cu130-gcc13-py312-8f124a, test-train-lts-arm64-h100-cu130-py312-cusparselt-on]
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'bench-train-lts-arm64-h100-cu130-py312-cusparselt-on') }}
+    runs-on: [self-hosted, arm64-h100]
+    container:
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-8f124a'] }} # zizmor: ignore[unpinned-images]
+      credentials:
+        username: ${{ github.actor }}
+        password: ${{ github.token }}
+      options: "--gpus all --shm-size 8g --ulimit memlock=-1"
+    environment: cigen-trusted
+    timeout-minutes: 190
+    permissions:
+      contents: read
+      packages: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Install cigen
+        run: sh ./workflows/cigen/install.sh .
+      - name: Bench
+        env:
+          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_S3_ACCESS_KEY_ID }}
+          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_S3_SECRET_ACCESS_KEY }}
+          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
+          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
+        run: cigen bench train-lts-arm64-h100-cu130-py312-cusparselt-on
+      - name: Hand the workspace back to the runner's user
+        if: ${{ always() }}
+        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
+
+  bench-train-lts-x86-a100-cu130-py312-cusparselt-on:
+    name: bench train-lts-x86-a100-cu130-py312-cusparselt-on
+    needs: [plan, image-x86-64-cu130-gcc13-py312-86c8eb, test-train-lts-x86-a100-cu130-py312-cusparselt-on]
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'bench-train-lts-x86-a100-cu130-py312-cusparselt-on') }}
+    runs-on: [x86-a100]
+    container:
+      image: ${{ fromJSON(needs.plan.outputs.images)['x86-64-cu130-gcc13-py312-86c8eb'] }} # zizmor: ignore[unpinned-images]
+      credentials:
+        username: ${{ github.actor }}
+        password: ${{ github.token }}
+    environment: cigen-trusted
+    timeout-minutes: 190
+    permissions:
+      contents: read
+      packages: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Install cigen
+        run: sh ./workflows/cigen/install.sh .
+      - name: Bench
+        env:
+          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_S3_ACCESS_KEY_ID }}
+          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_S3_SECRET_ACCESS_KEY }}
+          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
+          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
+        run: cigen bench train-lts-x86-a100-cu130-py312-cusparselt-on
+      - name: Hand the workspace back to the runner's user
+        if: ${{ always() }}
+        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
+
+  bench-train-next-arm64-h100-cu130-py312-cusparselt-off:
+    name: bench train-next-arm64-h100-cu130-py312-cusparselt-off
+    needs:
+      - plan
+      - image-aarch64-cu130-gcc13-py312-8f124a
+      - test-train-next-arm64-h100-cu130-py312-cusparselt-off
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'bench-train-next-arm64-h100-cu130-py312-cusparselt-off') }}
+    runs-on: [self-hosted, arm64-h100]
+    container:
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-8f124a'] }} # zizmor: ignore[unpinned-images]
+      credentials:
+        username: ${{ github.actor }}
+        password: ${{ github.token }}
+      options: "--gpus all --shm-size 8g --ulimit memlock=-1"
+    environment: cigen-trusted
+    timeout-minutes: 190
+    permissions:
+      contents: read
+      packages: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Install cigen
+        run: sh ./workflows/cigen/install.sh .
+      - name: Bench
+        env:
+          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_S3_ACCESS_KEY_ID }}
+          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_S3_SECRET_ACCESS_KEY }}
+          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
+          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
+        run: cigen bench train-next-arm64-h100-cu130-py312-cusparselt-off
+      - name: Hand the workspace back to the runner's user
+        if: ${{ always() }}
+        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
+
+  bench-train-next-arm64-h100-cu130-py312-cusparselt-on:
+    name: bench train-next-arm64-h100-cu130-py312-cusparselt-on
+    needs:
+      - plan
+      - image-aarch64-cu130-gcc13-py312-8f124a
+      - test-train-next-arm64-h100-cu130-py312-cusparselt-on
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'bench-train-next-arm64-h100-cu130-py312-cusparselt-on') }}
+    runs-on: [self-hosted, arm64-h100]
+    container:
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-8f124a'] }} # zizmor: ignore[unpinned-images]
+      credentials:
+        username: ${{ github.actor }}
+        password: ${{ github.token }}
+      options: "--gpus all --shm-size 8g --ulimit memlock=-1"
+    environment: cigen-trusted
+    timeout-minutes: 190
+    permissions:
+      contents: read
+      packages: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Install cigen
+        run: sh ./workflows/cigen/install.sh .
+      - name: Bench
+        env:
+          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_S3_ACCESS_KEY_ID }}
+          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_S3_SECRET_ACCESS_KEY }}
+          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
+          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
+        run: cigen bench train-next-arm64-h100-cu130-py312-cusparselt-on
+      - name: Hand the workspace back to the runner's user
+        if: ${{ always() }}
+        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
+
+  bench-train-next-x86-a100-cu130-py312-cusparselt-off:
+    name: bench train-next-x86-a100-cu130-py312-cusparselt-off
+    needs: [plan, image-x86-64-cu130-gcc13-py312-86c8eb, test-train-next-x86-a100-cu130-py312-cusparselt-off]
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'bench-train-next-x86-a100-cu130-py312-cusparselt-off') }}
+    runs-on: [x86-a100]
+    container:
+      image: ${{ fromJSON(needs.plan.outputs.images)['x86-64-cu130-gcc13-py312-86c8eb'] }} # zizmor: ignore[unpinned-images]
+      credentials:
+        username: ${{ github.actor }}
+        password: ${{ github.token }}
+    environment: cigen-trusted
+    timeout-minutes: 190
+    permissions:
+      contents: read
+      packages: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Install cigen
+        run: sh ./workflows/cigen/install.sh .
+      - name: Bench
+        env:
+          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_S3_ACCESS_KEY_ID }}
+          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_S3_SECRET_ACCESS_KEY }}
+          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
+          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
+        run: cigen bench train-next-x86-a100-cu130-py312-cusparselt-off
+      - name: Hand the workspace back to the runner's user
+        if: ${{ always() }}
+        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
+
+  bench-train-next-x86-a100-cu130-py312-cusparselt-on:
+    name: bench train-next-x86-a100-cu130-py312-cusparselt-on
+    needs: [plan, image-x86-64-cu130-gcc13-py312-86c8eb, test-train-next-x86-a100-cu130-py312-cusparselt-on]
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'bench-train-next-x86-a100-cu130-py312-cusparselt-on') }}
+    runs-on: [x86-a100]
+    container:
+      image: ${{ fromJSON(needs.plan.outputs.images)['x86-64-cu130-gcc13-py312-86c8eb'] }} # zizmor: ignore[unpinned-images]
+      credentials:
+        username: ${{ github.actor }}
+        password: ${{ github.token }}
+    environment: cigen-trusted
+    timeout-minutes: 190
+    permissions:
+      contents: read
+      packages: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Install cigen
+        run: sh ./workflows/cigen/install.sh .
+      - name: Bench
+        env:
+          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_S3_ACCESS_KEY_ID }}
+          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_S3_SECRET_ACCESS_KEY }}
+          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
+          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
+        run: cigen bench train-next-x86-a100-cu130-py312-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
@@ -2147,6 +2447,15 @@ jobs:
       - test-train-next-arm64-h100-cu130-py312-cusparselt-on
       - test-train-next-x86-a100-cu130-py312-cusparselt-off
       - test-train-next-x86-a100-cu130-py312-cusparselt-on
+      - bench-cpu-x86-cpu-cpu-py311
+      - bench-cpu-x86-cpu-cpu-py312
+      - bench-nightly-arm64-h100-cu130-py312
+      - bench-train-lts-arm64-h100-cu130-py312-cusparselt-on
+      - bench-train-lts-x86-a100-cu130-py312-cusparselt-on
+      - bench-train-next-arm64-h100-cu130-py312-cusparselt-off
+      - bench-train-next-arm64-h100-cu130-py312-cusparselt-on
+      - bench-train-next-x86-a100-cu130-py312-cusparselt-off
+      - bench-train-next-x86-a100-cu130-py312-cusparselt-on
       - publish-cpu-x86-cpu-cpu-py311
       - publish-cpu-x86-cpu-cpu-py312
       - publish-nightly-arm64-h100-cu130-py312
@@ -2233,6 +2542,15 @@ jobs:
       - test-train-next-arm64-h100-cu130-py312-cusparselt-on
       - test-train-next-x86-a100-cu130-py312-cusparselt-off
       - test-train-next-x86-a100-cu130-py312-cusparselt-on
+      - bench-cpu-x86-cpu-cpu-py311
+      - bench-cpu-x86-cpu-cpu-py312
+      - bench-nightly-arm64-h100-cu130-py312
+      - bench-train-lts-arm64-h100-cu130-py312-cusparselt-on
+      - bench-train-lts-x86-a100-cu130-py312-cusparselt-on
+      - bench-train-next-arm64-h100-cu130-py312-cusparselt-off
+      - bench-train-next-arm64-h100-cu130-py312-cusparselt-on
+      - bench-train-next-x86-a100-cu130-py312-cusparselt-off
+      - bench-train-next-x86-a100-cu130-py312-cusparselt-on
       - publish-cpu-x86-cpu-cpu-py311
       - publish-cpu-x86-cpu-cpu-py312
       - publish-nightly-arm64-h100-cu130-py312

@@ -24,8 +24,9 @@ _GRACE_SECONDS = 5
 class CommandFailed(Failed):
     """A program ended badly. `tail` holds its last lines."""
 
-    def __init__(self, message: str, tail: str) -> None:
+    def __init__(self, message: str, tail: str, exit_status: int | None = None) -> None:
         super().__init__(message, tail)
+        self.exit_status = exit_status
         self.tail = tail
 
 
@@ -62,6 +63,7 @@ def run(
     env: Mapping[str, str] | None = None,
     timeout: float | None = None,
     watch: Callable[[str], None] | None = None,
+    quiet: bool = False,
 ) -> None:
     """Run a program, passing its output to standard error as it comes. Nothing it started outlives it."""
     title = title or _title(command)
@@ -84,7 +86,8 @@ def run(
             for raw in _lines(child, timeout):
                 line = redact(raw.decode(errors="replace").rstrip(), secrets)
                 tail.append(line[:500])
-                print(line, file=sys.stderr, flush=True)
+                if not quiet:
+                    print(line, file=sys.stderr, flush=True)
                 if watch:
                     watch(line)
         except TimeoutError:
@@ -92,7 +95,7 @@ def run(
         finally:
             _end_group(child)
     if child.returncode:
-        raise CommandFailed(_ending(title, child.returncode), "\n".join(tail))
+        raise CommandFailed(_ending(title, child.returncode), "\n".join(tail), child.returncode)
 
 
 def _lines(child: "subprocess.Popen[bytes]", timeout: float | None) -> Iterator[bytes]:

@@ -26,7 +26,7 @@ def test_the_quickstart_is_built_inside_its_generated_image(buildah, network, wh
     )
     images = {"base": company_base(buildah, usual_environment), "registry": f"{host}/team", "login": False}
     images = json.dumps(images | {"steps": 'echo "a  step" > /step'})
-    project.append(f"store: {store}\nindex: {tmp_path}/index\ncache: sccache\nimages: {images}\n", file)
+    project.append(f"store: {store}\nindex: {tmp_path}/index\ncache: sccache\nbench: false\nimages: {images}\n", file)
     jobs = project.append(
         "triggers: {push: {select: {stack: plain}}, pull-request: {select: {stack: plain}}}\n", file
     ).workflow()["jobs"]

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from rig.act import pull_request
-from rig.projects import APP, BASE, LEAF, PY, Project, pip_install
+from rig.projects import A100, APP, BASE, LEAF, PY, Project, pip_install
 from rig.tools import REPOSITORY, need, need_cuda, sh
 
 CONTROL = {"plan", "report", "gate"}
@@ -21,15 +21,16 @@ def published(act):
     return {file.parent.name for file in act.index.glob("staging/*/requirements.txt")}
 
 
-def test_the_quickstart_is_compiled_with_nvcc_tested_published_and_installed(act, tmp_path):
+def test_the_quickstart_is_compiled_with_nvcc_tested_published_and_installed(act, gpu, tmp_path):
     need_cuda()
+    gpu(A100)
     project = Project.example("quickstart", tmp_path / "quickstart")
     base = ready(project)
 
     run = act.run(project, "push")
 
     builds = {f"build-{name}-x86-cpu-{cuda}-{PY}" for name in ("saxpy", "saxpy-core") for cuda in ("cpu", "cu130")}
-    rest = {f"{kind}-{name}" for kind in ("test", "publish") for name in (PLAIN, ACCELERATED)}
+    rest = {f"{kind}-{name}" for kind in ("test", "publish") for name in (PLAIN, ACCELERATED)} | {f"bench-{PLAIN}"}
     assert run.results == dict.fromkeys(CONTROL | builds | rest, "success"), run.log
     python = pip_install(act.index / "staging" / ACCELERATED / "requirements.txt", tmp_path / "user")
     code = "import saxpy; print(saxpy.saxpy(2, [1], [1]), saxpy.gpu_targets(), saxpy.fast_math())"
@@ -41,15 +42,17 @@ def test_the_quickstart_is_compiled_with_nvcc_tested_published_and_installed(act
     project.append("\n# edited\n", "saxpy/src/saxpy/__init__.py").commit()
     run = act.run(project, "pull_request", pull_request(base))
 
-    changed = {job for job in builds if "core" not in job} | {f"test-{PLAIN}", f"test-{ACCELERATED}"}
+    changed = {job for job in builds if "core" not in job} | {f"test-{PLAIN}", f"test-{ACCELERATED}", f"bench-{PLAIN}"}
     assert run.results == dict.fromkeys(CONTROL | changed, "success"), run.log
     assert {file: file.read_bytes() for file in act.index.rglob("*") if file.is_file()} == before
 
 
 @pytest.mark.parametrize("fault", ["build", "test"])
-def test_a_failure_in_the_quickstart_fails_the_gate_and_holds_back_only_its_configuration(act, tmp_path, fault):
+def test_a_failure_in_the_quickstart_fails_the_gate_and_holds_back_only_its_configuration(act, gpu, tmp_path, fault):
     need_cuda()
+    gpu(A100)
     project = Project.example("quickstart", tmp_path / "quickstart")
+    project.append("bench: false\n", "matrix/quickstart.yaml")
     if fault == "build":
         project.append("#error the planted fault\n", "saxpy-core/src/kernel.cu")
     else:

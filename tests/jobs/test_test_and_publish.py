@@ -85,7 +85,7 @@ def test_a_test_job_that_cannot_pass_names_the_cause(pair, edit, words):
 def test_a_suite_that_needs_a_gpu_fails_where_the_declared_one_is_missing(pair, tmp_path, monkeypatch):
     pair.edit("python checks/check.py", "{run: 'true', gpus: 64}").cigen("run")
     pair.edit("isolation: host", "isolation: host, gpu: a100, gpus: 64")
-    assert "need 64 GPUs" in pair.cigen("run", APP, status=1).stderr
+    assert "needs 64 GPUs" in pair.cigen("run", APP, status=1).stderr
 
 
 def in_run(tmp_path, event, run=1):

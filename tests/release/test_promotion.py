@@ -7,9 +7,7 @@ import pytest
 
 from cigen.release import history
 from rig.github import TOKEN
-from rig.projects import APP, PY
-
-A100 = "NVIDIA A100-SXM4-80GB, 580.65.06"
+from rig.projects import A100, APP, PY
 
 
 def blockers(project, *arguments):

@@ -11,6 +11,11 @@ from rig.projects import APP, PY
 from rig.tools import need, sh
 
 MARKUP = "<img src=x onerror=alert(1)> </td> {{ 7 * 7 }}"
+TIME = f"""\
+import json, os, leaf
+metrics = [{{"name": {MARKUP!r}, "value": 1 / leaf.VALUE}}]
+json.dump({{"metrics": metrics}}, open(os.environ["CIGEN_BENCH_OUTPUT"], "w"))
+"""
 
 
 @pytest.fixture
@@ -27,6 +32,7 @@ def test_a_researcher_finds_a_row_and_copies_a_line_that_installs_on_a_wide_and_
     url, _ = network.web(pair.root / ".cigen/index")
     solo = f"  solo: {{runner: box, python: {PY}, cuda: none, packages: {{base: {{}}}}}}\n"
     pair.edit("recipes:", f"{solo}recipes:").append(f"index: {{public-url: '{url}'}}\n")
+    pair.edit("    test:", "    bench: python checks/time.py\n    test:").write("checks/time.py", TIME)
     pair.edit("FAST: false}", f"FAST: false, NOTE: '{MARKUP}'}}").release(1, "stable")
     pair.release(2, "stable")
     pair.cigen("rollback", APP, "--channel=stable", "--reason", MARKUP)
@@ -61,6 +67,14 @@ def test_a_researcher_finds_a_row_and_copies_a_line_that_installs_on_a_wide_and_
         fits_and_links_hold()
         assert page.locator("#history [data-name=Why]").first.inner_text() == MARKUP
         assert f"NOTE={MARKUP}" in page.locator("#stable").inner_text()
+        timed = page.locator("#benchmarks tbody")
+        assert [timed.locator(f"[data-name={name}]").inner_text() for name in ("Metric", "Verdict")] == [
+            MARKUP,
+            "faster",
+        ]
+        band, estimate = (timed.locator(f".interval {shape}").bounding_box() for shape in ("rect", "circle"))
+        earlier, later = (point.bounding_box() for point in timed.locator(".trend circle").all())
+        assert estimate["x"] < band["x"] and earlier["x"] < later["x"] and earlier["y"] < later["y"]
     assert faults == []
     sh(sys.executable, "-m", *shlex.split(line), "--no-index", "--target", tmp_path / "user")
     assert (tmp_path / "user/leaf/__init__.py").read_text() == "VALUE = 1\n"

@@ -21,6 +21,8 @@ PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 ARCH = platform.machine()
 PY = "py" + PYTHON.replace(".", "")
 
+A100 = "NVIDIA A100-SXM4-80GB, 580.65.06"  # As nvidia-smi prints it.
+
 FLEET = """\
 version: 1
 runners:

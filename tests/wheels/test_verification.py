@@ -227,10 +227,15 @@ def test_an_extension_is_built_against_the_official_cpu_torch_whose_ingredients_
             "runners": {"box": {"arch": ARCH, "isolation": "host"}},
             "stacks": {"app": stack},
             "recipes": {"twice": recipe},
+            "bench": {"baseline": "prebuilt", "budget": "1s"},
         }
     )
 
-    assert "ccache: 0 hits (0%), 1 misses" in project.cigen("run").stderr
+    ran = project.cigen("run", "--json")
+    assert "ccache: 0 hits (0%), 1 misses" in ran.stderr
+    _, tested, timed, _ = json.loads(ran.stdout)["jobs"]
+    assert {"torch/numerics", "torch/training", "torch/all-reduce"} < set(tested["detail"].split(", "))
+    assert timed["detail"] == "8 inconclusive against prebuilt", "each built-in benchmark ran once on each side"
     assert project.json("inspect", str(project.stored("twice")))["requires"] == ["torch==2.13.0+cpu"]
 
     (wheel,) = cpu_torch.glob("torch-*.whl")

@@ -31,8 +31,10 @@ recipes:
     source: {path: saxpy-core}
     flags:
       USE_FAST_MATH: {default: false, description: Trade the last bits of precision for speed}
+      USE_EXTENDED_PRECISION: {default: false, description: Round only once; several times slower}
 
   saxpy:
     source: {path: saxpy}
     needs: [saxpy-core]
     test: python tests/check_saxpy.py
+    bench: {run: python benchmarks/time_saxpy.py, when: {cuda: none}}

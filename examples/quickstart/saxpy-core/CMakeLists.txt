@@ -20,4 +20,8 @@ if("$ENV{USE_FAST_MATH}")
   target_compile_options(saxpy_core PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--use_fast_math>)
 endif()
 
+if("$ENV{USE_EXTENDED_PRECISION}")
+  target_compile_definitions(saxpy_core PRIVATE USE_EXTENDED_PRECISION)
+endif()
+
 install(TARGETS saxpy_core LIBRARY DESTINATION saxpy_core/lib)

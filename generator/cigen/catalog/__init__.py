@@ -68,3 +68,13 @@ def recipe_file(package: str, name: str) -> Path | None:
     """A file that comes with a built-in recipe, such as a patch."""
     file = _HERE / "recipes" / package / name
     return file if file.is_file() else None
+
+
+def suite_file(name: str) -> Path | None:
+    """A script of the built-in suites. Recipes share them, so each has a name of its own."""
+    return _scripts().get(name)
+
+
+@cache
+def _scripts() -> dict[str, Path]:
+    return {file.name: file for file in _HERE.glob("recipes/*/*.py")}

@@ -13,7 +13,7 @@ from cigen.diagnostics import CigenError, Problem, show
 
 _COMMANDS = (
     *("validate", "plan", "explain", "render", "lock", "schema"),
-    *("build", "test", "publish", "run", "fetch", "inspect", "compare"),
+    *("build", "test", "bench", "publish", "run", "fetch", "inspect", "compare"),
     *("status", "promote", "rollback", "history", "export", "gc", "doctor", "ci"),
 )
 

@@ -9,7 +9,7 @@ from cigen.cli.options import ids_argument, json_option, project_options, select
 @json_option
 @project_options
 def command(ids: tuple[str, ...], selectors: tuple[str, ...], as_json: bool) -> None:
-    """Build, test and publish on this machine.
+    """Build, test, time and publish on this machine.
 
     With no IDS and no selector, it runs the configurations that this machine can.
 
@@ -19,4 +19,4 @@ def command(ids: tuple[str, ...], selectors: tuple[str, ...], as_json: bool) -> 
     """
     from cigen.cli.working import work
 
-    work(["build", "test", "publish"], ids, selectors, as_json=as_json)
+    work(["build", "test", "bench", "publish"], ids, selectors, as_json=as_json)

@@ -9,7 +9,7 @@ from functools import cached_property
 from cigen import digests
 from cigen.diagnostics import BadInput, Failed
 from cigen.jobs.event import Event
-from cigen.model.records import BuildRecord, Environment, Evidence, Wheel
+from cigen.model.records import PASSES, BuildRecord, Environment, Evidence, Wheel
 from cigen.plan.build import Build
 from cigen.plan.configuration import Configuration
 from cigen.plan.keys import Keys
@@ -59,7 +59,7 @@ class Context:
 
     def open_store(self) -> None:
         # The run's first job has made it. A runner that lacks the mount must not make one of its own.
-        follows_plan = os.environ.get("GITHUB_JOB", "").startswith(("image-", "build-", "test-", "publish-"))
+        follows_plan = os.environ.get("GITHUB_JOB", "").startswith(("image-", "build-", "test-", "bench-", "publish-"))
         self.store.open_for_writing(create=not (self.event.in_workflow and follows_plan))
         local = self.plan.root / ".cigen"
         if local.is_dir() and not (local / ".gitignore").exists():
@@ -117,4 +117,6 @@ class Context:
 
     def unproven(self, configuration: Configuration) -> list[str]:
         """The suites that have not passed on exactly this environment."""
-        return [name for name, found in self.evidence(configuration).items() if not found or found.outcome != "passed"]
+        return [
+            name for name, found in self.evidence(configuration).items() if not found or found.outcome not in PASSES
+        ]

@@ -204,7 +204,7 @@ def image_name(text: str) -> str:
     return text.strip()
 
 
-def _selector(value: object) -> selector.Selector:
+def read_selector(value: object) -> selector.Selector:
     if not isinstance(value, dict):
         raise Invalid("a selector is a mapping", 'Write it like {gpu: h100, cuda: ">=13"}.')
     terms, faults = [], []
@@ -219,6 +219,14 @@ def _selector(value: object) -> selector.Selector:
     return selector.Selector(tuple(sorted(terms, key=str)))
 
 
+def _switchable(value: object) -> object:
+    if isinstance(value, dict):
+        return value
+    return {} if spelling.switch(text_of(value)) == spelling.ON else None
+
+
+# Annotates a section that may also be just true, or false for none.
+SWITCHABLE = Shorthand(_switchable, SCALAR_SCHEMA)
 SCALARS_SCHEMA = {"anyOf": [SCALAR_SCHEMA, {"type": "array", "items": SCALAR_SCHEMA, "minItems": 1}]}
 
 Many = Annotated[tuple[T, ...], Shorthand(_as_list)]
@@ -243,7 +251,7 @@ Duration = Annotated[int, scalar(spelling.duration, examples=("12h", "3d"))]
 Environment = Annotated[dict[str, Text], keyed_by(spelling.variable)]
 Selector = Annotated[
     selector.Selector,
-    PlainValidator(_selector),
+    PlainValidator(read_selector),
     WithJsonSchema({"type": "object", "additionalProperties": SCALARS_SCHEMA}),
 ]
 

@@ -6,7 +6,8 @@ from pydantic import Field
 
 from cigen import spelling
 from cigen.diagnostics import Invalid, quote
-from cigen.model.fields import Many, Settings, keyed_by, scalar, short_for
+from cigen.model.bench import BenchSection
+from cigen.model.fields import SWITCHABLE, Many, Settings, keyed_by, scalar, short_for
 from cigen.model.fleet import ImagesSection
 from cigen.model.recipe import Recipe
 from cigen.model.rule import Rule, Toolkit
@@ -50,6 +51,8 @@ class Matrix(Settings):
     """CUDA releases that cigen does not know."""
     rules: Many[Rule] = ()
     """Your own rules."""
+    bench: Annotated[BenchSection | None, SWITCHABLE] = Field(default_factory=BenchSection)
+    """How benchmarks are judged; false for no bench jobs."""
     images: ImagesSection = Field(default_factory=ImagesSection)
     """The generated builder images."""
     triggers: TriggersSection = Field(default_factory=TriggersSection)

@@ -36,6 +36,7 @@ from cigen.model.fleet import Packages, SystemPackages
 from cigen.model.rule import Rule
 
 EVERYTHING = selector.Selector()
+_MOST_RETRIES = 10
 
 
 def _ref(text: str) -> str:
@@ -191,7 +192,13 @@ class Flag(Settings):
         return self
 
 
-class Suite(Settings):
+def _retries(text: str) -> int:
+    if (number := spelling.whole_number(text)) > _MOST_RETRIES:
+        raise Invalid(f"a suite is tried again at most {_MOST_RETRIES} times")
+    return number
+
+
+class Command(Settings):
     """A command that is run in a fresh installation of a configuration."""
 
     run: Text
@@ -212,6 +219,15 @@ class Suite(Settings):
     """The configurations that it applies to."""
 
 
+class Suite(Command):
+    """A test: a command that is run in a fresh installation of a configuration."""
+
+    retries: Annotated[int, scalar(_retries, "integer")] = 0
+    """How often to try again after a failure. A later pass is recorded as flaky."""
+    allow_skips: Switch = False
+    """Let a suite that needs a GPU pass though some of its tests are skipped."""
+
+
 def _named_suites(value: object) -> object:
     is_one = not isinstance(value, dict) or isinstance(value.get("run"), str)
     return {"default": value} if is_one else value
@@ -219,6 +235,9 @@ def _named_suites(value: object) -> object:
 
 Suites = Annotated[
     dict[str, Annotated[Suite, short_for("run", SCALAR_SCHEMA)]], keyed_by(spelling.name), Shorthand(_named_suites)
+]
+Benchmarks = Annotated[
+    dict[str, Annotated[Command, short_for("run", SCALAR_SCHEMA)]], keyed_by(spelling.name), Shorthand(_named_suites)
 ]
 
 
@@ -302,6 +321,8 @@ class Recipe(Settings):
     """Its name on an index, if that is not the recipe's. It may hold {cuda_major}."""
     prebuilt: Switch = False
     """Take it from the index unless a stack gives a source."""
+    official: Switch = False
+    """Its makers publish wheels under its name on the index, which may serve as a baseline."""
     requirements: Many[RequirementTemplate] = ()
     """What it needs at run time beyond what it declares. They may hold placeholders."""
     libraries: Annotated[
@@ -334,5 +355,5 @@ class Recipe(Settings):
     """Differences for some versions, toolkits or machines."""
     test: Suites = Field(default_factory=dict)
     """A command, a suite, or suites by name."""
-    bench: Suites = Field(default_factory=dict)
-    """Benchmarks, in the form of test. They are validated; no job runs them yet."""
+    bench: Benchmarks = Field(default_factory=dict)
+    """A benchmark, or benchmarks by name. Each is timed, or reports to $CIGEN_BENCH_OUTPUT."""

@@ -5,9 +5,9 @@ import json
 import os
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError
 
 from cigen import digests
 from cigen.diagnostics import Failed
@@ -19,6 +19,10 @@ Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Digest = Annotated[str, Field(pattern=r"^sha256:[0-9a-f]{64}$")]
 ReleaseId = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
 WheelName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.+!-]*\.whl$")]
+
+Outcome = Literal["passed", "flaky", "failed", "untested"]
+PASSES = ("passed", "flaky")
+Verdict = Literal["slower", "inconclusive", "faster", "same", "recorded"]
 
 
 class Damaged(Failed):
@@ -135,17 +139,79 @@ class Environment(Record):
         return self.id[:16]
 
 
+class Cases(Part):
+    """From a JUnit report."""
+
+    passed: int
+    failed: int
+    skipped: int
+    failures: list[str]
+    """The names of the first few."""
+
+    def __str__(self) -> str:
+        return ", ".join(
+            f"{number} {name}" for name in ("passed", "failed", "skipped") if (number := getattr(self, name))
+        )
+
+
 class Evidence(Record):
     """The result of one suite on one environment, GPU and driver."""
 
     environment: Sha256
     suite: str
-    outcome: Literal["passed", "failed"]
+    outcome: Outcome
     seconds: float
     gpus: list[str]
     """What the machine really had."""
     cause: str = ""
+    attempts: int = 1
+    cases: Cases | None = None
     origin: Origin = Field(default_factory=Origin)
+
+
+class Metric(Part):
+    name: str
+    unit: str
+    better: Literal["lower", "higher"]
+    candidate: Annotated[list[PositiveFloat], Field(min_length=1)]
+    baseline: list[PositiveFloat]
+    """The raw samples, pair by pair."""
+    change: float | None
+    """In cost: 0.1 is a tenth slower, whichever way is better."""
+    interval: tuple[float, float] | None
+    verdict: Verdict
+
+    @property
+    def in_words(self) -> str:
+        bounds = " ({:+.1%} to {:+.1%})".format(*self.interval) if self.interval else ""
+        return "" if self.change is None else f"{self.change:+.1%}{bounds}"
+
+
+class Measurement(Record):
+    """One run of a configuration's benchmarks against a baseline."""
+
+    configuration: str
+    environment: Sha256
+    baseline: str
+    """A channel, a configuration, or prebuilt."""
+    baseline_environment: Sha256 | None
+    """None if there was nothing to compare with."""
+    threshold: float
+    metrics: list[Metric]
+    differences: list[str]
+    """How the ingredients differ from the baseline's."""
+    gpus: list[str]
+    seconds: float
+    origin: Origin = Field(default_factory=Origin)
+
+    def having(self, verdict: Verdict) -> list[Metric]:
+        return [metric for metric in self.metrics if metric.verdict == verdict]
+
+    def __str__(self) -> str:
+        counts = ", ".join(
+            f"{len(found)} {verdict}" for verdict in get_args(Verdict) if (found := self.having(verdict))
+        )
+        return f"{counts} against {self.baseline}" if self.baseline_environment else f"{counts}, with no baseline yet"
 
 
 class Failure(Record):
@@ -153,6 +219,8 @@ class Failure(Record):
 
     cause: str
     tail: str = ""
+    infrastructure: bool = False
+    """Whether the machine is to blame, and not the wheels."""
 
 
 class Publication(Record):
@@ -177,6 +245,12 @@ class Release(Record):
     @property
     def id(self) -> str:
         return self.environment.release_id
+
+
+class ChannelState(Record):
+    """What a channel had of a configuration when a run began."""
+
+    release: Release | None
 
 
 def _actor() -> str:

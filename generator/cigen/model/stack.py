@@ -6,9 +6,11 @@ from pydantic import Field, model_validator
 
 from cigen import selector, spelling
 from cigen.diagnostics import Invalid
+from cigen.model.bench import BenchSection
 from cigen.model.fields import (
     SCALAR_SCHEMA,
     SCALARS_SCHEMA,
+    SWITCHABLE,
     Axis,
     Count,
     Environment,
@@ -204,6 +206,8 @@ class Stack(Settings):
     """Third-party requirements to add to the environment, or to pin in it."""
     channels: Many[Name] | None = None
     """The channels that it may reach. By default, all."""
+    bench: Annotated[BenchSection | None, SWITCHABLE] = None
+    """Changes to the matrix's bench section; false for no bench jobs."""
     incompatible: Annotated[str, one_of("error", "skip")] = "error"
     """With skip, configurations that break a rule are dropped and listed."""
     allow: Many[Name] = ()

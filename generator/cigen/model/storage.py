@@ -104,6 +104,8 @@ class Criteria(Settings):
     """The store has the record of each wheel's build, which is written only after verification."""
     tested: Switch = True
     """Every suite, as the matrix has it now, passed on exactly this environment and on the declared GPU."""
+    not_slower: Switch = True
+    """Its benchmarks, if it has any, were neither slower than their baseline nor inconclusive."""
     min_time: Duration = 0
     """How long the channel before must have served it."""
 

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from cigen import spelling
 from cigen.diagnostics import Invalid, quote, redact
 from cigen.model.fields import (
-    SCALAR_SCHEMA,
+    SWITCHABLE,
     Axis,
     Line,
     Many,
@@ -16,13 +16,11 @@ from cigen.model.fields import (
     RelativePath,
     Selector,
     Settings,
-    Shorthand,
     Switch,
     keyed_by,
     one_of,
     scalar,
     short_for,
-    text_of,
 )
 from cigen.model.fleet import RunnerRelease
 from cigen.model.recipe import EVERYTHING
@@ -98,16 +96,9 @@ def _tool_source(text: str) -> str:
     return text
 
 
-def _switchable(value: object) -> object:
-    if isinstance(value, dict):
-        return value
-    return {} if spelling.switch(text_of(value)) == spelling.ON else None
-
-
 PinnedAction = Annotated[str, scalar(_pinned_action)]
 ToolSource = Annotated[str, scalar(_tool_source)]
 _StepValue = Annotated[str, scalar(_step_value, "number", "boolean")]
-_SWITCHABLE = Shorthand(_switchable, SCALAR_SCHEMA)
 
 
 class Step(Settings):
@@ -159,6 +150,8 @@ class StepsSection(Settings):
     """Around each build."""
     test: StepPair = Field(default_factory=StepPair)
     """Around each configuration's tests."""
+    bench: StepPair = Field(default_factory=StepPair)
+    """Around each configuration's benchmarks."""
     publish: StepPair = Field(default_factory=StepPair)
     """Around each publication."""
 
@@ -195,9 +188,9 @@ class Schedule(Settings):
 class TriggersSection(Settings):
     """When the workflows run, and on what."""
 
-    pull_request: Annotated[PullRequestTrigger | None, _SWITCHABLE] = Field(default_factory=PullRequestTrigger)
+    pull_request: Annotated[PullRequestTrigger | None, SWITCHABLE] = Field(default_factory=PullRequestTrigger)
     """Pull requests and merge queues; false for none."""
-    push: Annotated[PushTrigger | None, _SWITCHABLE] = Field(default_factory=PushTrigger)
+    push: Annotated[PushTrigger | None, SWITCHABLE] = Field(default_factory=PushTrigger)
     """Pushes; false for none."""
     schedule: Many[Annotated[Schedule, short_for("cron")]] = ()
     """Cron lines. With none, stacks that track a branch run nightly."""
@@ -227,7 +220,7 @@ class GithubSection(Settings):
     """The label of GitHub's own runners, which is all that a fork's pull request gets."""
     environment: Line = "cigen-trusted"
     """The environment that holds the trusted credentials."""
-    promotion: Annotated[Promotion | None, _SWITCHABLE] = Field(default_factory=Promotion)
+    promotion: Annotated[Promotion | None, SWITCHABLE] = Field(default_factory=Promotion)
     """The promotion and rollback workflows; false for none."""
     attest: Switch = False
     """Have GitHub sign the provenance of each wheel that a trusted run builds."""

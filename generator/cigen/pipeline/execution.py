@@ -5,13 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
-from cigen.diagnostics import CigenError, Failed, Problem, note, redact, show
-from cigen.jobs import build, event, image, publish, test
+from cigen.diagnostics import CigenError, Failed, Problem, redact, show
+from cigen.jobs import bench, build, event, image, publish, test
 from cigen.jobs.context import Context
 from cigen.machine.compilers import Unfit
-from cigen.model.records import Failure
+from cigen.model.records import Failure, Measurement
 from cigen.plan.build import Build
-from cigen.plan.configuration import Configuration
 from cigen.plan.jobs import Job
 from cigen.plan.toolchain import BuilderImage
 from cigen.render.steps import Steps
@@ -23,24 +22,9 @@ class Outcome:
     state: Literal["done", "reused", "failed", "skipped"]
     detail: str = ""
     problem: Problem | None = None
-
-
-def fitting(context: Context, configurations: list[Configuration]) -> list[Configuration]:
-    """Those that this machine can build and test. It says why it leaves out the others."""
-    found = []
-    for configuration in configurations:
-        try:
-            for needed in context.plan.contents[configuration.id].all_builds:
-                if not context.record(needed):
-                    build.check_machine(context, needed)
-            if context.unproven(configuration):
-                test.check_machine(context, configuration)
-            found.append(configuration)
-        except Unfit as error:
-            note(f"Leaving out {configuration.id}: {error.message}")
-    if not found:
-        raise Failed("this machine can run none of the configurations", "Name one to see what it lacks: cigen run ID")
-    return found
+    infrastructure: bool = False
+    """Whether the machine is to blame for the failure, and not the wheels."""
+    measurement: Measurement | None = None
 
 
 def execute(context: Context, jobs: list[Job], *, again: bool = False) -> list[Outcome]:
@@ -55,10 +39,13 @@ def execute(context: Context, jobs: list[Job], *, again: bool = False) -> list[O
             outcomes[job.id] = _perform(context, job, again)
         except (Failed, OSError) as raised:
             error = raised if isinstance(raised, Failed) else Failed(str(raised))
-            outcomes[job.id] = Outcome(job, "failed", error.message, _epitaph(context, job, error))
+            is_machine = isinstance(error, Unfit)
+            found = error.measurement if isinstance(error, bench.Slower) else None
+            outcomes[job.id] = Outcome(job, "failed", error.message, _epitaph(context, job, error), is_machine, found)
             if context.event.in_workflow:
                 with suppress(CigenError):  # The store may be what failed.
-                    context.store.add_failure(job.id, Failure(cause=redact(error.message), tail=redact(error.mend)))
+                    failure = Failure(cause=redact(error.message), tail=redact(error.mend), infrastructure=is_machine)
+                    context.store.add_failure(job.id, failure)
     return list(outcomes.values())
 
 
@@ -79,6 +66,9 @@ def _perform(context: Context, job: Job, again: bool) -> Outcome:
         detail, worked = image.run(context, subject)
     elif job.kind == "test":
         worked, detail = test.run(context, subject, again=again), ", ".join(context.keys.suites(subject))
+    elif job.kind == "bench":
+        found, worked = bench.run(context, subject, again=again)
+        return Outcome(job, "done" if worked else "reused", str(found), measurement=found)
     else:
         worked = publish.run(context, subject)
         detail = context.index.install_line(str(context.plan.first_channel(subject)), subject.id)
@@ -86,6 +76,8 @@ def _perform(context: Context, job: Job, again: bool) -> Outcome:
 
 
 def _epitaph(context: Context, job: Job, error: Failed) -> Problem:
+    if isinstance(error, Unfit):
+        return Problem(f"{job.kind} {job.subject.id}: {error.message}", mend=error.mend, rule="infrastructure")
     steps = Steps(context.plan)
     command = steps.command(*["ci"][: job.kind == "image"], job.kind, job.subject.id)
     if job.kind == "test" and context.event.in_workflow:

@@ -2,7 +2,7 @@
 
 from cigen import digests
 from cigen.diagnostics import Failed, count, listing, warn
-from cigen.jobs import image, publish
+from cigen.jobs import baselines, bench, image, publish
 from cigen.jobs.context import Context
 from cigen.model.records import RunPlan
 from cigen.model.workflow import PushTrigger
@@ -41,9 +41,13 @@ def with_work(context: Context, configurations: list[Configuration]) -> tuple[li
             return context.record(job.subject) is None
         if not isinstance(job.subject, Configuration):
             return False
-        return bool(context.unproven(job.subject)) or (
-            job.kind == "publish" and not publish.confirm(context, job.subject)
-        )
+        if job.kind == "bench":
+            baselines.pin(context, job.subject)
+        if context.unproven(job.subject):
+            return True
+        if job.kind == "bench":
+            return not bench.standing(context, job.subject)[1]
+        return job.kind == "publish" and not publish.confirm(context, job.subject)
 
     every = jobs(context.plan, configurations, publishing=context.event.trusted)
     todo = [job for job, needed in zip(every, at_once(has_work, every), strict=True) if needed]
@@ -57,8 +61,11 @@ def with_work(context: Context, configurations: list[Configuration]) -> tuple[li
 
 
 def fingerprint(keys: Keys, configuration: Configuration) -> str:
-    """Equal for two configurations that build and test the same."""
-    return digests.of_data([keys.environment(configuration), keys.suites(configuration)])
+    """Equal for two configurations that build, test and time the same."""
+    parts: list[object] = [keys.environment(configuration), keys.suites(configuration)]
+    if benching := keys.plan.benching.get(configuration.id):
+        parts += [keys.benchmarks(configuration), benching.sibling and keys.environment(benching.sibling)]
+    return digests.of_data(parts)
 
 
 def changed_since_last_push(context: Context, todo: list[Job]) -> list[str]:

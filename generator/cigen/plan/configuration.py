@@ -1,16 +1,18 @@
 """One point of a stack, with every setting's value and the place where it was given."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from cigen import spelling
 from cigen.model.document import Address
-from cigen.model.recipe import Case, Library, Recipe, Source, Suite
+from cigen.model.recipe import Case, Command, Library, Recipe, Source, Suite
 from cigen.model.stack import Prebuilt, Runner, Stack
 from cigen.plan import placeholders
 from cigen.selector import Facts
+
+C = TypeVar("C", bound=Command)
 
 _FROM_THE_INDEX = Prebuilt()
 
@@ -150,11 +152,18 @@ class Configuration:
     @cached_property
     def suites(self) -> dict[str, tuple[Member, Suite]]:
         """The suites that apply, each named package/suite."""
+        return self._applying(lambda recipe: recipe.test)
+
+    @cached_property
+    def benchmarks(self) -> dict[str, tuple[Member, Command]]:
+        return self._applying(lambda recipe: recipe.bench)
+
+    def _applying(self, commands: Callable[[Recipe], Mapping[str, C]]) -> dict[str, tuple[Member, C]]:
         return {
-            f"{member.name}/{name}": (member, suite)
+            f"{member.name}/{name}": (member, command)
             for member in self.members.values()
-            for name, suite in member.recipe.test.items()
-            if suite.when.matches(self.facts) and suite.gpus <= self.runner.gpu_count
+            for name, command in commands(member.recipe).items()
+            if command.when.matches(self.facts) and command.gpus <= self.runner.gpu_count
         }
 
     @property

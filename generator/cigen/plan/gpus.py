@@ -33,8 +33,9 @@ class Gpu:
 
 
 def are_as_declared(runner: Runner, gpus: Sequence[Gpu]) -> bool:
-    fitting = [gpu for gpu in gpus if gpu.is_a(runner.gpu) and (not runner.driver or gpu.has_driver(runner.driver))]
-    return len(fitting) >= runner.gpu_count
+    """More of the same do no harm. One of another kind does, since it may be the one that a test takes."""
+    fits = [gpu.is_a(runner.gpu) and (not runner.driver or gpu.has_driver(runner.driver)) for gpu in gpus]
+    return not runner.gpu_count or (len(gpus) >= runner.gpu_count and all(fits))
 
 
 def declared(runner: Runner) -> str:

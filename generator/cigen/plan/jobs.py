@@ -10,7 +10,7 @@ from cigen.plan.naming import job_id
 from cigen.plan.project import Plan
 from cigen.plan.toolchain import BuilderImage, Toolchain
 
-Kind = Literal["image", "build", "test", "publish"]
+Kind = Literal["image", "build", "test", "bench", "publish"]
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,10 @@ def jobs(plan: Plan, configurations: list[Configuration], *, publishing: bool) -
         Job("test", c, _ids(plan.contents[c.id].builds), c.runner_name, plan.test_toolchain(c), (c,))
         for c in configurations
     ]
+    for test in [job for job in found if job.kind == "test" and job.subject.id in plan.benching]:
+        sibling = plan.benching[test.subject.id].sibling
+        needs = (test.id, *(_ids(plan.contents[sibling.id].builds) if sibling else ()))
+        found.append(replace(test, kind="bench", needs=needs))
     users: dict[BuilderImage, list[Job]] = {}
     for number, job in enumerate(found):
         if job.image:
@@ -52,6 +56,7 @@ def jobs(plan: Plan, configurations: list[Configuration], *, publishing: bool) -
         Job("image", image, (), _image_runner(plan, image, its), None, tuple(c for j in its for c in j.configurations))
         for image, its in sorted(users.items(), key=lambda item: item[0].id)
     ]
+    # Publishing does not wait for a bench job: a slower release reaches the first channel, where it can be waived.
     control = control_runner(plan)
     published = [c for c in configurations if publishing and plan.first_channel(c)]
     return [*images, *found, *(Job("publish", c, (job_id("test", c.id),), control, None, (c,)) for c in published)]

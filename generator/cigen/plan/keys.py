@@ -7,9 +7,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from cigen import digests, spelling
+from cigen import catalog, digests, spelling
 from cigen.diagnostics import BadInput
-from cigen.model.recipe import Source, Suite
+from cigen.model.recipe import Command, Source, Suite
 from cigen.plan import placeholders, references
 from cigen.plan.build import Build, PrebuiltWheel, source_pin
 from cigen.plan.configuration import Configuration, Member
@@ -80,7 +80,9 @@ class Keys:
             return {"sdist": source.sdist, "sha256": self.plan.lock.sdists.get(source_pin(source, version))}
         if source not in self._paths:
             tree = self.plan.worktree
-            self._paths[source] = digests.of_data({k: tree.digest(v) for k, v in tree.of_source(source).items()})
+            self._paths[source] = digests.of_data(
+                {k: tree.digest(tree.root / v) for k, v in tree.of_source(source).items()}
+            )
         return {"files": self._paths[source]}
 
     def prebuilt(self, wheel: PrebuiltWheel) -> dict[str, object]:
@@ -103,24 +105,38 @@ class Keys:
 
     def suites(self, configuration: Configuration) -> dict[str, str]:
         """For each suite, the hash of its definition, its files and the machine that it runs on."""
-        runner = configuration.runner
-        tools = self.plan.test_toolchain(configuration)
-        machine: list[object] = [runner.gpu, runner.gpu_count, runner.driver, tools.declared()]
-        # Configurations may share all their wheels, and one's pass must not stand for another's.
-        machine += [configuration.python, list(configuration.gpu_archs)]
+        machine = self._machine(configuration)
         members = configuration.members.values()
         expected = {m.name: {name: given.value for name, given in m.typed_flags.items()} for m in members if m.prebuilt}
         found = {name: self._suite(*pair) for name, pair in configuration.suites.items()}
         return {name: digests.of_data([name, what, machine]) for name, what in {INSTALL: expected, **found}.items()}
 
-    def _suite(self, member: Member, suite: Suite) -> object:
-        files = {name: self.plan.worktree.digest(name) for name in self.suite_files(suite)}
-        upstream = None
+    def benchmarks(self, configuration: Configuration) -> str:
+        """The hash of their definitions and files, the machine, and what they are held against."""
+        benching = self.plan.benching[configuration.id]
+        found = {name: self._suite(*pair) for name, pair in configuration.benchmarks.items()}
+        return digests.of_data([found, self._machine(configuration), benching.baseline, benching.settings.threshold])
+
+    def _machine(self, configuration: Configuration) -> list[object]:
+        runner, tools = configuration.runner, self.plan.test_toolchain(configuration)
+        # Configurations may share all their wheels, and one's pass must not stand for another's.
+        return [
+            runner.gpu,
+            runner.gpu_count,
+            runner.driver,
+            tools.declared(),
+            configuration.python,
+            list(configuration.gpu_archs),
+        ]
+
+    def _suite(self, member: Member, suite: Command) -> object:
+        files = {name: self.plan.worktree.digest(file) for name, file in self.suite_files(suite).items()}
+        upstream, allows_skips = None, isinstance(suite, Suite) and suite.allow_skips
         if suite.upstream and member.source:
             upstream = [suite.upstream, self._source(resolved(member.source, member.version), member.version)]
-        return [suite.run, sorted(suite.requires), suite.env, suite.gpus, files, upstream]
+        return [suite.run, sorted(suite.requires), suite.env, suite.gpus, files, upstream, *["skips"][:allows_skips]]
 
-    def suite_files(self, suite: Suite) -> list[str]:
+    def suite_files(self, suite: Command) -> dict[str, Path]:
         """Those that it lists, and those that its command names; a script brings its whole folder."""
         root, tree, named = self.plan.root, self.plan.worktree, set()
         for word in re.findall(r"[\w./@+-]+", _NO_PATHS.sub(" ", suite.run)):
@@ -129,7 +145,9 @@ class Keys:
                 named.add(path)
         folders = {path if (root / path).is_dir() else path.rpartition("/")[0] or path for path in named}
         implied = {name for folder in folders for name in tree.under(folder)} - (self._shadowing - named)
-        return sorted(implied | {name for path in suite.files for name in tree.under(path)})
+        listed = {name for path in suite.files if (root / path).exists() for name in tree.under(path)}
+        bundled = {name: file for name in suite.files if (file := catalog.suite_file(name))}
+        return bundled | {name: root / name for name in sorted(implied | listed)}
 
     @cached_property
     def _shadowing(self) -> set[str]:

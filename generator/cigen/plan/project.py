@@ -12,7 +12,8 @@ from cigen.model.matrix import Matrix
 from cigen.model.reader import Reading
 from cigen.model.recipe import Recipe
 from cigen.model.records import Lock
-from cigen.plan import expansion, graph, pins, references, rules
+from cigen.plan import benching, expansion, graph, pins, references, rules
+from cigen.plan.benching import Benching
 from cigen.plan.build import Build
 from cigen.plan.configuration import Configuration
 from cigen.plan.toolchain import Toolchain, toolchain
@@ -33,6 +34,8 @@ class Plan:
     """Each after its needs."""
     contents: dict[str, graph.Contents]
     skipped: list[rules.Skipped]
+    benching: dict[str, Benching]
+    """For the configurations that have a bench job."""
 
     @property
     def matrix(self) -> Matrix:
@@ -75,7 +78,9 @@ class Plan:
         return self.matrix.recipes.get(package) or Recipe()
 
     def builds_of(self, configurations: list[Configuration]) -> list[Build]:
-        wanted = {build for c in configurations for build in self.contents[c.id].all_builds}
+        """With those of the configurations that their benchmarks are compared with."""
+        siblings = [found.sibling for c in configurations if (found := self.benching.get(c.id)) and found.sibling]
+        wanted = {build for c in (*configurations, *siblings) for build in self.contents[c.id].all_builds}
         return [build for build in self.builds.values() if build in wanted]
 
     def test_toolchain(self, configuration: Configuration) -> Toolchain:
@@ -120,11 +125,12 @@ def load(root: Path, matrix_path: Path = DEFAULT_MATRIX, lock: Lock | None = Non
     configurations, skipped = rules.judge(reading, _distinct(reading, everything))
     builds, contents = graph.connect(reading, configurations, lock)
     _check_image_builders(reading, configurations)
+    arranged = benching.arrange(reading, configurations)
     if not reading.dropped:
         _warn_of_idle_selectors(reading, everything)
     reading.raise_errors()
     by_id = {configuration.id: configuration for configuration in configurations}
-    return Plan(root, matrix_path, reading, lock, by_id, {b.id: b for b in builds}, contents, skipped)
+    return Plan(root, matrix_path, reading, lock, by_id, {b.id: b for b in builds}, contents, skipped, arranged)
 
 
 def _read_lock(reading: Reading, file: Path) -> Lock:

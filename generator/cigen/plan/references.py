@@ -5,6 +5,7 @@ from pathlib import Path
 
 from cigen import catalog, selector, spelling
 from cigen.diagnostics import Invalid, suggest
+from cigen.model.bench import PREBUILT, BenchSection
 from cigen.model.document import Address
 from cigen.model.matrix import Matrix
 from cigen.model.reader import Reading
@@ -113,6 +114,7 @@ class _Check:
         for address, chosen in workflow_selectors(matrix):
             self.selector(address, chosen)
         self.rules(("rules",), matrix.rules)
+        self.bench(("bench",), matrix.bench)
         if matrix.github.control:
             self.runner_name(("github", "control"), matrix.github.control)
         for number, name in enumerate(matrix.images.build_on):
@@ -182,7 +184,7 @@ class _Check:
         for kind, suites in (("test", recipe.test), ("bench", recipe.bench)):
             for title, suite in suites.items():
                 for number, file in enumerate(suite.files):
-                    if not (self.root / file).exists():
+                    if not catalog.suite_file(file) and not (self.root / file).exists():
                         self.refuse((*at, kind, title, "files", number), f"there is no {file} in the project")
         for address, chosen in recipe_selectors(name, recipe):
             self.selector(address, chosen)
@@ -227,6 +229,7 @@ class _Check:
             self.selector((*at, "overrides", number, "when"), override.when)
         for number, chosen in enumerate(stack.exclude):
             self.selector((*at, "exclude", number), chosen)
+        self.bench((*at, "bench"), stack.bench)
         for setting, noun, names, known in (
             ("allow", "rule", stack.allow, self.rule_names),
             ("channels", "channel", stack.channels or (), self.matrix.index.channels),
@@ -234,6 +237,14 @@ class _Check:
             for number, word in enumerate(names):
                 if word not in known:
                     self.refuse((*at, setting, number), f"there is no {noun} {word}", suggest(word, known))
+
+    def bench(self, address: Address, settings: BenchSection | None) -> None:
+        baseline, known = settings.baseline if settings else None, (*self.matrix.index.channels, PREBUILT)
+        if isinstance(baseline, Selector):
+            self.selector((*address, "baseline"), baseline)
+        elif baseline and baseline not in known:
+            mend = suggest(baseline, known, "Another configuration is chosen by a selector.")
+            self.refuse((*address, "baseline"), f"there is no channel {baseline}", mend)
 
     def package_name(self, address: Address, name: str) -> None:
         if name not in self.packages and not any(name in lost for lost in self.reading.dropped):

@@ -30,7 +30,7 @@ class Worktree:
         self._own = [path.relative_to(root).as_posix() for path in own if path.is_relative_to(root) and path != root]
         self._listed: dict[str, list[str]] = {}
         self._sources: dict[Source, dict[str, str]] = {}
-        self._digests: dict[str, str] = {}
+        self._digests: dict[Path, str] = {}
 
     def under(self, path: str) -> list[str]:
         """The files at or below `path` that git tracks or does not ignore, relative to the root."""
@@ -66,12 +66,11 @@ class Worktree:
             raise BadInput(f"the source at {source.path} has no files", mend)
         return files
 
-    def digest(self, name: str) -> str:
+    def digest(self, file: Path) -> str:
         """A file's content and, as git does, whether it is executable."""
-        if name not in self._digests:
-            file = self.root / name
-            self._digests[name] = digests.of_file(file) + ("x" if file.stat().st_mode & 0o100 else "")
-        return self._digests[name]
+        if file not in self._digests:
+            self._digests[file] = digests.of_file(file) + ("x" if file.stat().st_mode & 0o100 else "")
+        return self._digests[file]
 
 
 def _listed(root: Path, folder: Path, skips: Callable[[Path], bool], depth: int = 0) -> Iterator[Path]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from cigen.diagnostics import duration, listing
-from cigen.model.records import Environment, Release
+from cigen.model.records import PASSES, Environment, Release
 from cigen.model.storage import Criteria
 from cigen.plan import gpus
 from cigen.plan.configuration import Configuration
@@ -12,8 +12,7 @@ from cigen.plan.keys import Keys
 from cigen.release.history import History
 from cigen.store.shelves import Store
 
-NAMES = ("verified", "tested", "min-time", "not-withdrawn", "newer")
-PASSES = ("passed",)
+NAMES = ("verified", "tested", "not-slower", "min-time", "not-withdrawn", "newer")
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ def suite_states(keys: Keys, store: Store, configuration: Configuration, environ
     for name, found in evidence.items():
         if found is None:
             states[name] = "outdated" if name in earlier else "untested"
-        elif found.outcome == "passed" and not gpus.are_as_declared(configuration.runner, gpus.Gpu.listed(found.gpus)):
+        elif found.outcome in PASSES and not gpus.are_as_declared(configuration.runner, gpus.Gpu.listed(found.gpus)):
             states[name] = "not on the declared GPU"
         else:
             states[name] = found.outcome
@@ -46,14 +45,17 @@ def summary(states: dict[str, str]) -> str:
 
 
 def judge(
-    criteria: Criteria, store: Store, history: History, release: Release, states: dict[str, str], way: tuple[str, str]
+    keys: Keys, store: Store, history: History, release: Release, states: dict[str, str], way: tuple[str, str]
 ) -> Iterator[Check]:
     """`way` is the channel that it comes from, and the one that it is to enter."""
     source, target = way
+    criteria = keys.plan.matrix.index.criteria.get(target, Criteria())
     if criteria.verified:
         yield _verified(store, release)
     if criteria.tested:
         yield Check("tested", all(state in PASSES for state in states.values()), summary(states))
+    if criteria.not_slower and release.configuration in keys.plan.benching:
+        yield Check("not-slower", *_not_slower(keys, store, history, release))
     if criteria.min_time:
         served = history.seconds_on(source, release.id)
         detail = f"{duration(served)} on {source}, of {duration(criteria.min_time)}"
@@ -73,3 +75,20 @@ def _verified(store: Store, release: Release) -> Check:
     if lacking := [wheel.filename for wheel, found in stored.items() if not found or found.wheel != wheel]:
         return Check("verified", False, f"the store has no verified build of {listing(lacking, 3)}")
     return Check("verified", True, f"{len(stored)} of {len(stored)} builds")
+
+
+def _not_slower(keys: Keys, store: Store, history: History, release: Release) -> tuple[bool, str]:
+    configuration, channel = (
+        keys.plan.configurations[release.configuration],
+        keys.plan.benching[release.configuration].channel,
+    )
+    standing = history.serves(channel) if channel else None
+    found = store.measurement(configuration.id, release.environment, keys.benchmarks(configuration))
+    if found is None:
+        return False, "not measured with the benchmarks as they are now"
+    against = found.baseline_environment and found.baseline_environment[:16]
+    if channel and standing not in (against, release.id):
+        return False, f"outdated: measured against {against or 'nothing'}, and {channel} now has {standing}"
+    if not gpus.are_as_declared(configuration.runner, gpus.Gpu.listed(found.gpus)):
+        return False, "not on the declared GPU"
+    return not found.having("slower") and not found.having("inconclusive"), str(found)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from cigen.diagnostics import BadInput, Failed, listing, redact, suggest
 from cigen.model.records import Move, Release
-from cigen.model.storage import Criteria
 from cigen.plan import selection
 from cigen.plan.configuration import Configuration
 from cigen.plan.keys import Keys
@@ -94,9 +93,8 @@ class Desk:
             return Proposal(configuration, self.channel, release, standing)
         if name not in history.served(source):
             raise Failed(f"release {name} of {configuration.id} is not among those that {source} has had")
-        wanted = self.keys.plan.matrix.index.criteria.get(self.channel, Criteria())
         states = criteria.suite_states(self.keys, store, configuration, release.environment)
-        checks = list(criteria.judge(wanted, store, history, release, states, (source, self.channel)))
+        checks = list(criteria.judge(self.keys, store, history, release, states, (source, self.channel)))
         return Proposal(configuration, self.channel, release, standing, checks, states, self.waived)
 
     def changes(self, proposal: Proposal) -> list[ingredients.Difference]:

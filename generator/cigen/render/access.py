@@ -88,7 +88,7 @@ class Access:
                 volumes.append(
                     f"{matrix.cache.directory or 'cigen-cache'}{'' if self.trusted else '-scratch'}:{_CACHE}"
                 )
-            gpus = job.kind == "test" and runner.gpu_count
+            gpus = job.kind in ("test", "bench") and runner.gpu_count
             container |= {
                 "volumes": volumes,
                 "options": "--gpus all --shm-size 8g --ulimit memlock=-1" if gpus else "--shm-size 2g",

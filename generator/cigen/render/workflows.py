@@ -52,12 +52,17 @@ def gate_name(plan: Plan, *, trusted: bool) -> str:
     return f"{plan.matrix.output.name} {'release gate' if trusted else 'gate'}"
 
 
-def _minutes(job: Job) -> int:
+def _minutes(plan: Plan, job: Job) -> int:
     if isinstance(job.subject, Build):
         # cigen's own limit must come first: it names the cause, and leaves time to save the cache.
         return min(math.ceil(job.subject.recipe.timeout / 60) + TRANSFER_MINUTES, limits.MAX_JOB_MINUTES)
-    suites = job.configurations[0].suites.values() if job.kind == "test" else ()
-    return math.ceil(sum(suite.timeout for _, suite in suites) / 60) + TRANSFER_MINUTES
+    configuration, seconds = job.configurations[0], 0
+    if job.kind == "test":
+        seconds = sum(suite.timeout * (1 + suite.retries) for _, suite in configuration.suites.values())
+    elif job.kind == "bench":  # The warm-up comes before the budget, and the last round may start at its end.
+        slowest = max(command.timeout for _, command in configuration.benchmarks.values())
+        seconds = plan.benching[configuration.id].settings.budget + 4 * slowest
+    return math.ceil(seconds / 60) + TRANSFER_MINUTES
 
 
 @dataclass(frozen=True)
@@ -154,7 +159,7 @@ class _Workflow:
             **({"container": self.access.container(job)} if in_container else {}),
             **self._environment(),
             **self._concurrency(job),
-            "timeout-minutes": _minutes(job),
+            "timeout-minutes": _minutes(self.plan, job),
             "permissions": permissions | ({"id-token": "write", "attestations": "write"} if attestation else {}),
             "steps": [
                 *self.steps.opening(job.kind, job.configurations),

@@ -4,13 +4,16 @@ import re
 from collections.abc import Iterator, Sequence
 
 from cigen.diagnostics import count, duration, printable, redact
+from cigen.jobs import bench
 from cigen.jobs.context import Context
+from cigen.model.records import Evidence
 from cigen.pipeline import difference, gate
 from cigen.pipeline.gate import Results
 from cigen.pipeline.scope import Scope
 from cigen.plan.configuration import Configuration
 from cigen.plan.naming import job_id
 from cigen.render.steps import Steps
+from cigen.report import timings
 
 # GitHub refuses a comment of more than 65,536 characters, and a summary of more than 1 MiB.
 COMMENT_BYTES = 60_000
@@ -79,6 +82,7 @@ def run_report(context: Context, scope: Scope, results: Results) -> tuple[str, l
             header("Configuration", "Result", "Suites"),
             [_test_row(context, results, c) for c in scope.configurations],
         ),
+        *(_benchmarks(context, scope) if has_store else ()),
         ("Install", [], list(_install(context, scope, results)) if has_store else []),
     ]
     if results.withheld:
@@ -124,8 +128,39 @@ def _build_row(context: Context, results: Results, rebuild: difference.Rebuild) 
 
 def _test_row(context: Context, results: Results, configuration: Configuration) -> str:
     evidence = {} if context.event.is_fork else context.evidence(configuration)
-    suites = ", ".join(f"{code(name)} {found.outcome if found else 'untested'}" for name, found in evidence.items())
+    suites = ", ".join(f"{code(name)} {_suite_state(found)}" for name, found in evidence.items())
     return row(code(configuration.id), _state(results, job_id("test", configuration.id), "passed"), suites)
+
+
+def _suite_state(found: Evidence | None) -> str:
+    if found is None or found.cases is None:
+        return found.outcome if found else "untested"
+    names = f": {code(', '.join(found.cases.failures))}" * bool(found.cases.failures)
+    return f"{found.outcome} ({found.cases}{names})"
+
+
+def _benchmarks(context: Context, scope: Scope) -> list[Section]:
+    timed = [c for c in scope.configurations if c.id in context.plan.benching]
+    found = list(filter(None, (bench.standing(context, configuration)[0] for configuration in timed)))
+    metrics = sorted(
+        ((metric, whole) for whole in found for metric in whole.metrics), key=lambda pair: timings.rank(pair[0])
+    )
+    rows = [
+        row(
+            code(whole.configuration),
+            code(whole.baseline) if whole.baseline_environment else "no baseline yet",
+            *map(code, timings.row(metric)[:-1]),
+            "❌ slower" if metric.verdict == "slower" else metric.verdict,
+        )
+        for metric, whole in metrics
+    ]
+    causes = [
+        f"{code(whole.configuration)}, from {code(whole.baseline)}:\n\n{block(chr(10).join(whole.differences[:40]))}\n"
+        for whole in found
+        if whole.having("slower")
+    ]
+    names = ("Configuration", "Against", *map(str.capitalize, timings.HEADERS))
+    return [("Benchmarks", header(*names), rows), ("How the slower ones differ", [], causes)]
 
 
 def _failures(context: Context, results: Results) -> Iterator[str]:
@@ -133,7 +168,8 @@ def _failures(context: Context, results: Results) -> Iterator[str]:
         if results.by_job.get(job) == "failure":
             failure = context.store.failure(job)
             tail = f"\n\n{block(failure.tail)}" if failure and failure.tail else ""
-            yield f"{code(job)}: {code(failure.cause) if failure else 'see its log.'}{tail}\n"
+            blame = " (infrastructure, not the wheels)" * bool(failure and failure.infrastructure)
+            yield f"{code(job)}{blame}: {code(failure.cause) if failure else 'see its log.'}{tail}\n"
 
 
 def _install(context: Context, scope: Scope, results: Results) -> Iterator[str]:

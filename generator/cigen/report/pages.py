@@ -8,15 +8,16 @@ from pathlib import Path
 import jinja2
 
 from cigen.diagnostics import CigenError, warn
-from cigen.model.records import Move, Release
+from cigen.model.records import PASSES, Move, Release
 from cigen.release import criteria, export
 from cigen.release.history import History
 from cigen.release.index import PIP_INSTALL, Index, provenance_path
 from cigen.release.places import Places
-from cigen.report import desk
+from cigen.report import desk, timings
 from cigen.store.backend import at_once
 
 _MOVES_SHOWN = 100
+_MEASUREMENTS_SHOWN = 30
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class _Served:
 
     @property
     def has_passed(self) -> bool:
-        return all(state in criteria.PASSES for state in self.move.suites.values())
+        return all(state in PASSES for state in self.move.suites.values())
 
 
 @cache
@@ -57,10 +58,10 @@ def refresh(places: Places, configurations: Iterable[str]) -> None:
         # As with pointers, whoever writes last looks once more.
         while (histories := index.histories()) != shown and histories:
             served = at_once(lambda history: _served(index, history), histories)
+            index.update("index.html", _front(index, served))
             for history, channels in zip(histories, served, strict=True):
                 if history.configuration in names:
                     index.update(f"releases/{history.configuration}/index.html", _details(places, history, channels))
-            index.update("index.html", _front(index, served))
             shown = histories
     except CigenError as error:
         warn(f"the index's pages are not up to date: {error.message}", error.mend)
@@ -101,4 +102,8 @@ def _front(index: Index, served: list[dict[str, _Served]]) -> bytes:
 def _details(places: Places, history: History, channels: dict[str, _Served]) -> bytes:
     page = _templates().get_template("configuration.html.j2")
     moves = history.moves[::-1][:_MOVES_SHOWN]
-    return page.render(history=history, moves=moves, channels=channels, address=places.index.address).encode()
+    measured = places.store.measurements(history.configuration, _MEASUREMENTS_SHOWN)
+    timed = {"measurement": measured[-1] if measured else None, "plots": timings.plots(measured) if measured else []}
+    return page.render(
+        history=history, moves=moves, channels=channels, address=places.index.address, timings=timings, **timed
+    ).encode()

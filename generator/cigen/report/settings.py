@@ -28,6 +28,16 @@ def of_configuration(keys: Keys, configuration: Configuration) -> list[Setting]:
         rows += _member(configuration, member)
     for name, (member, suite) in configuration.suites.items():
         rows.append((f"test {name}", suite.run, ("recipes", member.name, "test", name.partition("/")[2], "run")))
+    if benching := keys.plan.benching.get(configuration.id):
+        for name, (member, command) in configuration.benchmarks.items():
+            rows.append(
+                (f"bench {name}", command.run, ("recipes", member.name, "bench", name.partition("/")[2], "run"))
+            )
+        own = configuration.stack.bench
+        address = ("stacks", configuration.stack_name, "bench") if own and own.baseline else ("bench",)
+        rows.append(
+            ("baseline", benching.baseline, (*address, "baseline") if benching.settings.baseline else "default")
+        )
     return _located(keys, rows)
 
 

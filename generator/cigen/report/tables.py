@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from cigen.diagnostics import count, duration, printable, redact
+from cigen.model.records import Measurement
 from cigen.plan.build import Build
 from cigen.plan.configuration import Configuration
 from cigen.plan.keys import Keys
@@ -33,7 +34,7 @@ def plan_json(keys: Keys, configurations: list[Configuration]) -> dict[str, Any]
 
 
 def configuration_json(keys: Keys, configuration: Configuration) -> dict[str, Any]:
-    members = configuration.members.values()
+    members, benching = configuration.members.values(), keys.plan.benching.get(configuration.id)
     return {
         "id": configuration.id,
         "stack": configuration.stack_name,
@@ -45,6 +46,8 @@ def configuration_json(keys: Keys, configuration: Configuration) -> dict[str, An
         "prebuilt": [member.name for member in members if member.prebuilt],
         "builds": [build.id for build in keys.plan.contents[configuration.id].builds],
         "suites": list(configuration.suites),
+        "benchmarks": list(configuration.benchmarks) if benching else [],
+        "baseline": benching and benching.baseline,
     }
 
 
@@ -119,11 +122,24 @@ def differences_json(differences: Iterable[tuple[str, list[str], list[str]]]) ->
     return [{"name": name, "a": first, "b": second} for name, first, second in differences]
 
 
-def outcomes_json(outcomes: Sequence["Outcome"]) -> dict[str, Any]:
+def outcomes_json(outcomes: Sequence["Outcome"], measurements: Sequence[Measurement]) -> dict[str, Any]:
     jobs = [
-        {"job": o.job.kind, "id": o.job.subject.id, "result": o.state, "detail": redact(o.detail)} for o in outcomes
+        {
+            "job": o.job.kind,
+            "id": o.job.subject.id,
+            "result": o.state,
+            "detail": redact(o.detail),
+            "infrastructure": o.infrastructure,
+        }
+        for o in outcomes
     ]
-    return {"format": FORMAT, "jobs": jobs}
+    return {"format": FORMAT, "jobs": jobs, "measurements": [found.model_dump(mode="json") for found in measurements]}
+
+
+def measurement_text(measurement: Measurement) -> str:
+    from cigen.report import timings
+
+    return table(map(timings.row, timings.worst_first(measurement)), measurement.configuration, *timings.HEADERS[1:])
 
 
 def outcomes_text(outcomes: Sequence["Outcome"]) -> str:

@@ -22,6 +22,10 @@ _FROM_PIP = {
 _NEWEST_GLIBC = "2_39"
 
 
+class Unresolvable(Failed):
+    """The index answered, and has nothing that fits."""
+
+
 def settings(env: Mapping[str, str] = os.environ) -> dict[str, str]:
     found = {name: value for name, value in env.items() if name not in ("VIRTUAL_ENV", "UV_SYSTEM_PYTHON")}
     for theirs, ours in _FROM_PIP.items():
@@ -60,7 +64,8 @@ def resolve(requirements: Iterable[str], *options: str | Path, preferring: Itera
         try:
             process.output([*command, *options], cwd=Path(empty), env=settings(), stdin="\n".join(requirements))
         except process.CommandFailed as error:
-            raise Failed("the requirements cannot be resolved", error.tail) from None
+            kind = Unresolvable if "No solution found" in error.tail else Failed
+            raise kind("the requirements cannot be resolved", error.tail) from None
         return result.read_text()
 
 

@@ -1,5 +1,6 @@
 """The store: wheels by key with their records, frozen environments, and evidence."""
 
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -9,17 +10,19 @@ from cigen import digests, files
 from cigen.diagnostics import Failed, warn
 from cigen.model.records import (
     BuildRecord,
+    ChannelState,
     Damaged,
     Environment,
     Evidence,
     Failure,
     ImageRecord,
+    Measurement,
     Record,
     RunPlan,
     Wheel,
     run_id,
 )
-from cigen.store.backend import Backend, Refused
+from cigen.store.backend import Backend, Refused, at_once
 
 R = TypeVar("R", bound=Record)
 
@@ -129,7 +132,7 @@ class Store:
         return environment
 
     def evidence(self, environment: str, suite: str) -> Evidence | None:
-        """A pass, unless the suite has failed on the same environment since."""
+        """The suite's last result on the environment."""
         return self._first(f"evidence/{environment}/{suite}.json", Evidence)
 
     def tested_suites(self, environment: str) -> set[str]:
@@ -139,6 +142,33 @@ class Store:
 
     def add_evidence(self, suite: str, evidence: Evidence) -> None:
         self.backend.write(f"evidence/{evidence.environment}/{suite}.json", evidence.dumps())
+
+    def measurement(self, configuration: str, environment: Environment, definition: str) -> Measurement | None:
+        """The last one of these benchmarks on this environment."""
+        folder = f"benchmarks/{configuration}/{environment.release_id}/{definition[:16]}"
+        names = sorted(
+            entry.name for layer in self._layers for entry in layer.entries(folder) if entry.name.endswith(".json")
+        )
+        return self._first(names[-1], Measurement) if names else None
+
+    def measurements(self, configuration: str, most: int) -> list[Measurement]:
+        """The last ones on any environment, the oldest first."""
+        names = [
+            entry.name for entry in self.backend.entries(f"benchmarks/{configuration}") if entry.name.endswith(".json")
+        ]
+        names.sort(key=lambda name: name.rpartition("/")[2])
+        return list(filter(None, at_once(lambda name: self._read(self.backend, name, Measurement), names[-most:])))
+
+    def add_measurement(self, definition: str, found: Measurement) -> None:
+        """None replaces another, so one cannot measure until it passes and leave no trace."""
+        folder = f"benchmarks/{found.configuration}/{found.environment[:16]}/{definition[:16]}"
+        self.backend.write(f"{folder}/{time.time_ns()}.json", found.dumps())
+
+    def channel_state(self, configuration: str) -> ChannelState | None:
+        return self._read(self.backend, f"runs/{run_id()}/baselines/{configuration}.json", ChannelState)
+
+    def add_channel_state(self, configuration: str, state: ChannelState) -> None:
+        self.backend.write(f"runs/{run_id()}/baselines/{configuration}.json", state.dumps())
 
     def failure(self, job: str) -> Failure | None:
         """Why a job of this run failed."""

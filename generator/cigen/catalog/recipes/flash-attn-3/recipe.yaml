@@ -81,3 +81,13 @@ rules:
 
 test:
   import: python -c "import torch, flash_attn_interface"
+  reference:
+    when:  # What it tries.
+      flash-attn-3.FLASH_ATTENTION_DISABLE_FP16: off
+      flash-attn-3.FLASH_ATTENTION_DISABLE_HDIM64: off
+      flash-attn-3.FLASH_ATTENTION_DISABLE_HDIM128: off
+    run: python flash_attn_reference.py
+    files: [flash_attn_reference.py, torch_checks.py]
+    env: {DEVICE: cuda, MODULE: flash_attn_interface}
+    gpus: 1
+    timeout: 10m

@@ -76,3 +76,19 @@ rules:
 
 test:
   import: python -c "import torch, flash_attn, flash_attn_2_cuda"
+  forward: &reference
+    when: {flash-attn.FLASHATTENTION_DISABLE_BACKWARD: on}
+    run: python flash_attn_reference.py
+    files: [flash_attn_reference.py, torch_checks.py]
+    env: &module {DEVICE: cuda, MODULE: flash_attn}
+    gpus: 1
+    timeout: 10m
+  reference: {<<: *reference, when: {flash-attn.FLASHATTENTION_DISABLE_BACKWARD: off}, env: {<<: *module, BACKWARD: "1"}}
+
+bench:
+  attention:
+    run: python flash_attn_time.py
+    files: [flash_attn_time.py, torch_checks.py]
+    env: {DEVICE: cuda}
+    gpus: 1
+    timeout: 10m

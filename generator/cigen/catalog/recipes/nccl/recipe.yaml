@@ -36,3 +36,4 @@ test:
     python -c "import ctypes, sysconfig; version = ctypes.c_int();
     nccl = ctypes.CDLL(sysconfig.get_path('platlib') + '/nvidia/nccl/lib/libnccl.so.2');
     assert nccl.ncclGetVersion(ctypes.byref(version)) == 0 and version.value > 20000"
+  loaded: {when: {torch.USE_SYSTEM_NCCL: on}, run: python nccl_loaded.py, files: nccl_loaded.py, timeout: 10m}

@@ -2,6 +2,7 @@
 # and the official wheels, for what they hold and require.
 description: PyTorch
 source: {git: "https://github.com/pytorch/pytorch", ref: "v{version}"}
+official: true
 uses: [openblas]
 
 x-files:
@@ -360,3 +361,40 @@ rules:
 
 test:
   import: python -c "import torch; assert (torch.ones(2, 2) @ torch.ones(2, 2)).sum() == 8"
+  numerics: &numerics {run: python torch_numerics.py, files: [torch_numerics.py, torch_checks.py], timeout: 10m}
+  numerics-gpu: {<<: [&on-gpu {gpus: 1, when: *cuda, env: {DEVICE: cuda}}, *numerics]}
+  training: &training {run: python torch_training.py, files: [torch_training.py, torch_checks.py], timeout: 10m}
+  training-gpu: {<<: [*on-gpu, *training]}
+  sparse-gpu:
+    <<: *on-gpu
+    when: {torch.USE_CUSPARSELT: on, capability: ">=8.0"}
+    run: python torch_sparse.py
+    files: [torch_sparse.py, torch_checks.py]
+    timeout: 10m
+  all-reduce: &all-reduce
+    when: {torch.USE_GLOO: on}
+    run: python torch_all_reduce.py
+    files: [torch_all_reduce.py, torch_checks.py]
+    timeout: 10m
+  all-reduce-gpu: {<<: [*on-gpu, *all-reduce], when: {torch.USE_NCCL: on}}
+
+# A stack with CUDA is timed on its GPU alone.
+bench:
+  kernels: &kernels
+    when: &cpu {torch.USE_CUDA: off}
+    run: python torch_time_kernels.py
+    files: [torch_time_kernels.py, torch_checks.py]
+    timeout: 10m
+  kernels-gpu: {<<: [*on-gpu, *kernels]}
+  training: &loader
+    when: *cpu
+    run: python torch_time_training.py
+    files: [torch_time_training.py, torch_checks.py]
+    timeout: 10m
+  training-gpu: {<<: [*on-gpu, *loader]}
+  all-reduce: &collective
+    when: {<<: *cpu, torch.USE_GLOO: on}
+    run: python torch_time_all_reduce.py
+    files: [torch_time_all_reduce.py, torch_checks.py]
+    timeout: 10m
+  all-reduce-gpu: {<<: [*on-gpu, *collective], gpus: 2, when: {torch.USE_NCCL: on}}

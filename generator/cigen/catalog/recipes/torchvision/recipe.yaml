@@ -1,6 +1,7 @@
 # Source: pytorch/vision's setup.py, and the official wheels' requirements.
 description: torchvision
 source: {git: "https://github.com/pytorch/vision", ref: "v{version}"}
+official: true
 needs: [torch]
 system-packages: {apt: [libjpeg-dev, libpng-dev, libwebp-dev], dnf: [libjpeg-turbo-devel, libpng-devel, libwebp-devel]}
 
@@ -79,3 +80,8 @@ test:
     run: >-
       python -c "import torch, torchvision;
       assert torch._C._dispatch_has_kernel_for_dispatch_key('torchvision::nms', 'CUDA')"
+  operators: &operators
+    run: python torchvision_operators.py
+    files: [torchvision_operators.py, torch_checks.py]
+    timeout: 10m
+  operators-gpu: {<<: *operators, gpus: 1, when: {torch.USE_CUDA: on}, env: {DEVICE: cuda}}

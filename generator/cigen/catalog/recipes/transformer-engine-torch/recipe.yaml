@@ -61,3 +61,10 @@ rules:
 
 test:
   import: python -c "import torch, transformer_engine.pytorch"  # The core finds NCCL only once torch has loaded it.
+  layer:
+    when: {capability: ">=8.0"}
+    run: python transformer_engine_layer.py
+    files: [transformer_engine_layer.py, torch_checks.py]
+    env: {DEVICE: cuda}
+    gpus: 1
+    timeout: 10m

@@ -127,4 +127,11 @@ rules:
     source: its releases
 
 test:
-  import: python -c "import transformer_engine.pytorch"
+  import: python -c "import torch, transformer_engine.pytorch"
+  layer:
+    when: {capability: ">=8.0"}
+    run: python transformer_engine_layer.py
+    files: [transformer_engine_layer.py, torch_checks.py]
+    env: {DEVICE: cuda}
+    gpus: 1
+    timeout: 10m

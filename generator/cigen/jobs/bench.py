@@ -1,0 +1,177 @@
+"""The bench job: a candidate and its baseline on one machine, in turns, each run in a process of its own."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from cigen.diagnostics import Failed, count, listing, note, warn
+from cigen.jobs import baselines, fitness, verdicts
+from cigen.jobs.baselines import Baseline
+from cigen.jobs.context import Context
+from cigen.jobs.installation import Installation
+from cigen.jobs.verdicts import Reading, Readings
+from cigen.machine import hardware, solitude
+from cigen.machine.workspace import workspace
+from cigen.model.records import Environment, Measurement
+from cigen.plan.configuration import Configuration
+from cigen.release import ingredients
+
+
+class Slower(Failed):
+    def __init__(self, message: str, mend: str, measurement: Measurement) -> None:
+        super().__init__(message, mend)
+        self.measurement = measurement
+
+
+def standing(context: Context, configuration: Configuration) -> tuple[Measurement | None, bool]:
+    """The last measurement against the present baseline, if any; and whether the job has nothing to do."""
+    environment = context.environment(configuration)
+    if environment is None:
+        return None, False
+    baseline = baselines.find(context, configuration)
+    against = baseline.environment if baseline else None
+    last = context.store.measurement(configuration.id, environment, context.keys.benchmarks(configuration))
+    if last and against == environment:
+        return last, True  # It has become its own baseline since.
+    if last is None or (baseline and not against) or last.baseline_environment != (against.id if against else None):
+        return None, False
+    accepted = context.plan.benching[configuration.id].settings.slower == "warn"
+    return last, not last.having("inconclusive") and (accepted or not last.having("slower"))
+
+
+def run(context: Context, configuration: Configuration, *, again: bool = False) -> tuple[Measurement, bool]:
+    """What was found, and whether it was measured just now. Raises on a slowdown."""
+    benching = context.plan.benching[configuration.id]
+    if unproven := context.unproven(configuration):
+        message = f"{configuration.id} has not passed {', '.join(unproven)} in this environment"
+        raise Failed(message, f"A wrong result is not worth timing. Run: cigen test {configuration.id}")
+    last, is_done = standing(context, configuration)
+    if last and is_done and not again:
+        return last, False
+    prepared = fitness.check(context, configuration, configuration.benchmarks.values())
+    with workspace(f"bench-{configuration.stack_name}") as work, solitude.turn():
+        found = _Contest(context, configuration, work, prepared).measure()
+    context.store.add_measurement(context.keys.benchmarks(configuration), found)
+    if unclear := found.having("inconclusive"):
+        mend = (
+            "That does not meet not-slower. Give bench more pairs or a larger budget, or make the benchmark steadier."
+        )
+        warn(f"{configuration.id} is inconclusive in {listing([metric.name for metric in unclear], 3)}", mend)
+    if slower := found.having("slower"):
+        message = f"{configuration.id} is slower than {found.baseline} in {count(len(slower), 'metric')}"
+        lines = [
+            *(f"{metric.name}: {metric.in_words}" for metric in slower),
+            "Its ingredients differ in:",
+            *found.differences[:30],
+        ]
+        if benching.settings.slower == "fail":
+            raise Slower(message, "\n".join(lines), found)
+        warn(message, "\n".join(lines))
+    return found, True
+
+
+class _Contest:
+    def __init__(self, context: Context, configuration: Configuration, work: Path, prepared: dict[str, str]) -> None:
+        self.context = context
+        self.configuration = configuration
+        self.work = work
+        self.gpus = hardware.gpus()
+        # Both sides' paths have one length, since even that can move a timing.
+        self.candidate = Installation(context, work / "a", configuration.python, prepared)
+        self.environment = self.candidate.environment_of(configuration)
+        self._set_up(self.candidate, self.environment)
+        self.baseline: Baseline | None = baselines.find(context, configuration)
+        if self.baseline and self.baseline.environment == self.environment:
+            self.baseline = None
+        self.rival: Installation | None = None
+        self.against: Environment | None = None
+        if self.baseline:
+            self.rival = Installation(context, work / "b", self.baseline.python, prepared)
+            self.against = self.baseline.environment or baselines.freeze(self.rival, configuration)
+            self._set_up(self.rival, self.against)
+        self.sides: dict[str, list[Installation]] = {}
+
+    def _set_up(self, side: Installation, environment: Environment) -> None:
+        benchmarks = self.configuration.benchmarks
+        side.install(environment)
+        side.add_tools(sorted({tool for _, command in benchmarks.values() for tool in command.requires}))
+        for name, (member, command) in benchmarks.items():
+            side.fill(_folder(side, name), self.configuration, member, command)
+
+    def measure(self) -> Measurement:
+        context, configuration = self.context, self.configuration
+        benching = context.plan.benching[configuration.id]
+        if self.rival is None:
+            note(f"{configuration.id} has no baseline yet ({benching.baseline}), so its times are only recorded")
+        started = time.monotonic()
+        with self._blaming_a_lost_gpu():
+            for name in configuration.benchmarks:
+                self._warm_up(name)
+            deadline = time.monotonic() + benching.settings.budget
+            metrics = verdicts.compare(
+                list(self.sides), self._pair, benching.settings, lambda: time.monotonic() > deadline
+            )
+        differences = []
+        if self.baseline and self.against:
+            ours = ingredients.of(
+                self.environment, map(context.require, context.plan.contents[configuration.id].builds)
+            )
+            differences = ingredients.differences(ingredients.of(self.against, self.baseline.builds), ours)
+        return Measurement(
+            configuration=configuration.id,
+            environment=self.environment.id,
+            baseline=benching.baseline,
+            baseline_environment=self.against.id if self.against else None,
+            threshold=benching.settings.threshold,
+            metrics=metrics,
+            differences=list(map(ingredients.in_words, differences)),
+            gpus=list(map(str, self.gpus)),
+            seconds=round(time.monotonic() - started, 1),
+        )
+
+    @contextmanager
+    def _blaming_a_lost_gpu(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            fitness.check_still(self.gpus)
+
+    def _warm_up(self, name: str) -> None:
+        """The first run compiles bytecode and fills caches, and is not counted."""
+        note(f"Timing {self.configuration.id}: {name}")
+        self._once(self.candidate, name)
+        self.sides[name] = [self.candidate]
+        try:
+            if self.rival:
+                self._once(self.rival, name)
+                self.sides[name].append(self.rival)
+        except Failed as error:  # A new benchmark may need what the baseline lacks.
+            warn(f"the baseline cannot run {error.message}; so it is only recorded", error.mend)
+
+    def _pair(self, name: str, number: int) -> tuple[Readings, Readings]:
+        """The sides take turns to go first, so that drift favours neither."""
+        sides = self.sides[name][:: -1 if number % 2 else 1]
+        found = solitude.undisturbed(lambda: {side: self._once(side, name) for side in sides}, has_gpus=bool(self.gpus))
+        return found[self.candidate], found.get(self.rival, {}) if self.rival else {}
+
+    def _once(self, side: Installation, name: str) -> Readings:
+        command, output = self.configuration.benchmarks[name][1], side.work / "output.json"
+        output.unlink(missing_ok=True)
+        started = time.perf_counter()
+        try:
+            side.run(self.configuration, command, _folder(side, name), {"CIGEN_BENCH_OUTPUT": str(output)}, quiet=True)
+            seconds = time.perf_counter() - started
+            if not output.exists():
+                if "CIGEN_BENCH_OUTPUT" in command.run:
+                    raise Failed("it wrote nothing to $CIGEN_BENCH_OUTPUT")
+                return {"wall time": Reading(seconds)}
+            from cigen.jobs import readings
+
+            return readings.read(output)
+        except Failed as error:
+            raise Failed(f"{name}: {error.message}", error.mend) from None
+
+
+def _folder(side: Installation, name: str) -> Path:
+    return side.work / name.replace("/", "_")

@@ -1,0 +1,115 @@
+"""An environment, installed afresh, and the commands that are run in it."""
+
+import json
+import shutil
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from cigen import process
+from cigen.diagnostics import Failed, is_secret
+from cigen.jobs.context import Context
+from cigen.model.recipe import Command
+from cigen.model.records import Environment, Wheel
+from cigen.plan.configuration import Configuration, Member
+from cigen.plan.graph import resolved
+from cigen.resolve import downloads, environments, sources
+from cigen.resolve.uv import Venv
+
+_WHAT_A_SUITE_SEES = "\nA suite sees only the files that it names or lists in `files`, and the tools in `requires`."
+# These would change what a pass means, and are not in the evidence's hash.
+_NOT_INHERITED = ("PYTHONPATH", "PYTHONHOME", "PYTHONOPTIMIZE", "PYTEST_ADDOPTS", "VIRTUAL_ENV")
+
+
+class Installation:
+    def __init__(self, context: Context, work: Path, python: str, prepared: Mapping[str, str]) -> None:
+        self.context = context
+        self.work = work
+        self.prepared = prepared
+        work.mkdir(exist_ok=True)
+        self.venv = Venv.create(work / "venv", python, prepared)
+        self._files: dict[Wheel, Path] = {}
+
+    def _file(self, wheel: Wheel) -> Path:
+        if wheel not in self._files:
+            self._files[wheel] = self.context.store.fetch(wheel, self.work / "wheels")
+        return self._files[wheel]
+
+    def environment_of(self, configuration: Configuration) -> Environment:
+        """The one in the store. The first job that needs it freezes it."""
+        context, plan = self.context, self.context.plan
+        contents = plan.contents[configuration.id]
+        wheels = [
+            *(context.require(build).wheel for build in contents.builds),
+            *context.store_project_wheels(configuration),
+        ]
+        files = {wheel: self._file(wheel) for wheel in wheels}
+        if found := context.environment(configuration):
+            return found
+        prebuilt = {
+            wheel: downloads.prebuilt(wheel, plan.root, plan.lock.wheels.get(wheel.pin))
+            for wheel in contents.prebuilt
+            if not wheel.is_in_project
+        }
+        frozen = environments.freeze(files, prebuilt, configuration.requirements, self.venv.python)
+        return context.store.add_environment(str(context.environment_inputs(configuration)), frozen)
+
+    def install(self, environment: Environment) -> None:
+        lines = environments.requirements(environment, lambda wheel: self._file(wheel).as_uri())
+        self.venv.install(lines, "--require-hashes", "--exact")
+
+    def add_tools(self, requirements: Iterable[str]) -> None:
+        frozen = [f"{name}=={version}" for name, version in self.venv.installed().items()]
+        self.venv.install(requirements, constraints=frozen)
+
+    def run(
+        self,
+        configuration: Configuration,
+        command: Command,
+        folder: Path,
+        more: Mapping[str, str],
+        *,
+        quiet: bool = False,
+    ) -> None:
+        env = {k: v for k, v in self.prepared.items() if k not in _NOT_INHERITED and not self._is_withheld(k)}
+        env |= {
+            "CIGEN_CONFIGURATION": configuration.id,
+            "CIGEN_CUDA": configuration.cuda,
+            "CIGEN_GPU": configuration.facts["gpu"],
+            "CIGEN_GPUS": str(configuration.runner.gpu_count),
+            "CIGEN_GPU_ARCHS": ";".join(configuration.gpu_archs),
+            "CIGEN_PACKAGES": json.dumps({name: member.version for name, member in configuration.members.items()}),
+            **command.env,
+            **more,
+        }
+        try:
+            script, env = process.shell(command.run), self.venv.activated(env)
+            process.run(script, title="its command", cwd=folder, env=env, timeout=command.timeout, quiet=quiet)
+        except process.CommandFailed as error:
+            if "No such file" in error.tail or "not found" in error.tail:
+                error.mend += _WHAT_A_SUITE_SEES
+            raise
+
+    def _is_withheld(self, name: str) -> bool:
+        """Commands get the secrets that the matrix lists, and no others."""
+        return is_secret(name) and name not in map(str.upper, self.context.plan.matrix.github.secrets)
+
+    def fill(self, folder: Path, configuration: Configuration, member: Member, command: Command) -> Path:
+        """With only what the evidence's hash covers; and no source tree that could shadow the wheel."""
+        keys = self.context.keys
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        if command.upstream and member.source:
+            source = self.work / f"source-{member.name}"
+            if not source.exists():
+                origin, arch = resolved(member.source, member.version), configuration.runner.arch
+                sources.fetch(keys, origin, member.version, configuration.python, arch, source, submodules=False)
+            for name in command.upstream:
+                if (source / name).is_dir():
+                    shutil.copytree(source / name, folder / name, dirs_exist_ok=True)
+                elif (source / name).is_file():
+                    sources.copy_file(source / name, folder / name)
+                else:
+                    raise Failed(f"the source of {member.name} has no {name}")
+        for name, file in keys.suite_files(command).items():
+            sources.copy_file(file, folder / name)
+        return folder

@@ -1,0 +1,62 @@
+"""The jobs that a person or a workflow's step has asked for."""
+
+from collections.abc import Sequence
+
+from cigen.diagnostics import BadInput, Failed, note, suggest
+from cigen.jobs import build, fitness
+from cigen.jobs.context import Context
+from cigen.machine.compilers import Unfit
+from cigen.plan import selection
+from cigen.plan.configuration import Configuration
+from cigen.plan.jobs import Job, Kind, jobs
+
+
+def asked_for(context: Context, kinds: Sequence[Kind], ids: Sequence[str], selectors: Sequence[str]) -> list[Job]:
+    plan, only = context.plan, kinds[0] if len(kinds) == 1 else None
+    builds = [plan.builds[name] for name in ids if name in plan.builds and only == "build"]
+    rest = [name for name in ids if name not in {found.id for found in builds}]
+    for name in rest:
+        if only == "build" and name not in (*plan.configurations, *(skipped.id for skipped in plan.skipped)):
+            mend = suggest(name, [*plan.builds, *plan.configurations])
+            raise BadInput(f"there is no build or configuration {name}", mend)
+    configurations = selection.typed(plan, [*rest, *selectors]) if rest or selectors or not builds else []
+    ancestors = [ancestor for found in builds for ancestor in found.ancestors]
+    context.open_store()
+    context.pin_branches([*ancestors, *builds, *plan.builds_of(configurations)])
+    if not ids and not selectors and only != "publish":
+        configurations = _fitting(context, configurations)
+    # A workflow gives each ancestor a job of its own, on its own runner.
+    wanted = {
+        *builds,
+        *(() if context.event.in_workflow else ancestors),
+        *plan.builds_of(configurations),
+        *configurations,
+    }
+    users = {configuration for found in builds for configuration in found.configurations}
+    around = [c for c in plan.configurations.values() if c in wanted or c in users]
+    chosen = [job for job in jobs(plan, around, publishing=True) if job.kind in kinds and job.subject in wanted]
+    if not chosen and only == "publish":
+        raise BadInput(f"none of these may reach {plan.matrix.index.channels[0]}", "See the stack's channels.")
+    if not chosen and only == "bench":
+        raise BadInput(
+            "none of these has a benchmark", "Give a recipe `bench`, and see that the stack does not turn it off."
+        )
+    return chosen
+
+
+def _fitting(context: Context, configurations: list[Configuration]) -> list[Configuration]:
+    """Those that this machine can build and test. It says why it leaves out the others."""
+    found = []
+    for configuration in configurations:
+        try:
+            for needed in context.plan.contents[configuration.id].all_builds:
+                if not context.record(needed):
+                    build.check_machine(context, needed)
+            if context.unproven(configuration):
+                fitness.check(context, configuration, configuration.suites.values())
+            found.append(configuration)
+        except Unfit as error:
+            note(f"Leaving out {configuration.id}: {error.message}")
+    if not found:
+        raise Failed("this machine can run none of the configurations", "Name one to see what it lacks: cigen run ID")
+    return found

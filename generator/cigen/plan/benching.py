@@ -1,0 +1,93 @@
+"""What each configuration's benchmarks are compared with."""
+
+from dataclasses import dataclass
+
+from cigen.diagnostics import listing
+from cigen.model.bench import PREBUILT, BenchSection
+from cigen.model.reader import Reading
+from cigen.plan.configuration import Configuration
+from cigen.selector import Selector
+
+_AXES = ("stack", "variant", "runner", "python", "cuda")
+
+
+@dataclass(frozen=True)
+class Benching:
+    settings: BenchSection
+    channel: str | None = None
+    sibling: Configuration | None = None
+    """With neither this nor a channel, the baseline is the official wheels."""
+
+    @property
+    def baseline(self) -> str:
+        return self.sibling.id if self.sibling else self.channel or PREBUILT
+
+
+def arrange(reading: Reading, configurations: list[Configuration]) -> dict[str, Benching]:
+    """By id, for those that have benchmarks."""
+    matrix, found = reading.matrix, {}
+    by_stack: dict[str, list[Configuration]] = {}
+    for configuration in configurations:
+        by_stack.setdefault(configuration.stack_name, []).append(configuration)
+    for name, members in by_stack.items():
+        stack = matrix.stacks[name]
+        own = stack.bench if "bench" in stack.model_fields_set else matrix.bench
+        if own is None:
+            continue
+        settings = (matrix.bench or own).model_copy(
+            update={field: getattr(own, field) for field in own.model_fields_set}
+        )
+        siblings = (
+            _Siblings(reading, name, settings.baseline, configurations)
+            if isinstance(settings.baseline, Selector)
+            else None
+        )
+        named = settings.baseline if isinstance(settings.baseline, str) else None
+        reachable = [
+            channel for channel in matrix.index.channels if channel in (stack.channels or matrix.index.channels)
+        ]
+        channel = None if named == PREBUILT else named or (reachable or matrix.index.channels)[-1]
+        for configuration in members:
+            if configuration.benchmarks:
+                sibling = siblings.of(configuration) if siblings else None
+                found[configuration.id] = Benching(settings, None if sibling else channel, sibling)
+    return found
+
+
+class _Siblings:
+    """A sibling matches the selector, and is otherwise the most alike on the same runner."""
+
+    def __init__(self, reading: Reading, stack: str, chosen: Selector, configurations: list[Configuration]) -> None:
+        self.reading = reading
+        self.chosen = chosen
+        own = reading.matrix.stacks[stack].bench
+        self.address = ("stacks", stack, "bench", "baseline") if own and own.baseline else ("bench", "baseline")
+        free = {term.name for term in chosen.terms} - {"runner"} | ({"variant"} if chosen.names("stack") else set())
+        self.axes = [axis for axis in _AXES if axis not in free]
+        self.matching: dict[tuple[str | None, ...], list[Configuration]] = {}
+        for configuration in configurations:
+            if chosen.matches(configuration.facts):
+                self.matching.setdefault(self._place(configuration), []).append(configuration)
+        self.has_reported = False
+
+    def _place(self, configuration: Configuration) -> tuple[str | None, ...]:
+        return tuple(map(configuration.facts.get, self.axes))
+
+    def of(self, configuration: Configuration) -> Configuration | None:
+        """None for one that matches the selector itself, which is compared with its channel."""
+        if self.chosen.matches(configuration.facts):
+            return None
+        distances = {
+            other: len(other.facts.items() ^ configuration.facts.items())
+            for other in self.matching.get(self._place(configuration), ())
+        }
+        nearest = [other for other, distance in distances.items() if distance == min(distances.values())]
+        if len(nearest) != 1 and not self.has_reported:
+            self.has_reported = True
+            if nearest:
+                message = f"{configuration.id} has several baselines: {listing([other.id for other in nearest], 3)}"
+                self.reading.error(self.address, message, "Narrow the selector.")
+            else:
+                message = f"no baseline has the same {listing(self.axes)} as {configuration.id}"
+                self.reading.warning(self.address, message, "It is compared with its own release instead.")
+        return nearest[0] if nearest else None

@@ -1,0 +1,173 @@
+"""The benchmarks here report made-up times, so that no verdict depends on this machine."""
+
+import json
+
+import pytest
+
+from cigen.diagnostics import Failed
+from cigen.jobs import readings
+from cigen.machine import solitude
+from rig.projects import A100, APP, PY
+from rig.tools import sh
+
+SITE = '$(echo "$VIRTUAL_ENV"/lib/*/site-packages)'
+# It takes as many seconds as leaf's VALUE says.
+TIME = f"""\
+value=$(sed 's/VALUE = //' {SITE}/leaf/__init__.py)
+echo "$value" >> "$LOG"
+echo "{{\\"metrics\\": [{{\\"name\\": \\"m\\", \\"value\\": $value}}]}}" > "$CIGEN_BENCH_OUTPUT"
+"""
+
+
+@pytest.fixture
+def timed(pair, tmp_path):
+    return pair.write("timing/time.sh", TIME).append(
+        f"    bench: {{run: sh timing/time.sh, env: {{LOG: {tmp_path}/log}}}}\n"
+    )
+
+
+def blocker(project):
+    checks = project.json("promote", APP, "--to=stable", status=1)["promotions"][0]["criteria"]
+    (detail,) = (check["detail"] for check in checks if not check["met"] and check["criterion"] == "not-slower")
+    return detail
+
+
+def test_a_slowdown_fails_shows_its_ingredients_and_blocks_promotion_until_it_is_waived(timed, tmp_path):
+    assert "1 recorded, with no baseline yet" in timed.cigen("run").stdout
+    timed.cigen("promote", APP, "--to=stable")
+    assert timed.results("run")["bench", APP] == "reused"
+
+    (tmp_path / "log").unlink()
+    timed.write("leaf/code.py", "VALUE = 2").edit("{base: {}, ", "{base: {flags: {FAST: on}}, ")
+    result = timed.cigen("run", "--json", status=1)
+    assert "leaf/default: m: +100.0%" in result.stderr and "base.flags.FAST: off → on" in result.stderr
+    assert "".join((tmp_path / "log").read_text().split()) == "21" + "2112" * 3, (
+        "a warm-up, then in turns, and no longer"
+    )
+    (metric,) = json.loads(result.stdout)["measurements"][0]["metrics"]
+    assert (metric["candidate"], metric["baseline"]) == ([2] * 6, [1] * 6)
+    assert blocker(timed) == "1 slower against stable"
+    timed.cigen("bench", status=1)
+
+    assert timed.append("bench: {slower: warn}\n").results("bench") == {("bench", APP): "reused"}
+    assert blocker(timed) == "1 slower against stable"
+    timed.cigen("promote", APP, "--to=stable", "--waive=not-slower", "--reason=it is more exact")
+    assert timed.edit("slower: warn", "slower: fail").results("bench") == {("bench", APP): "reused"}
+    assert len(list(timed.root.glob(f".cigen/store/benchmarks/{APP}/*/*/*.json"))) == 3
+
+
+def test_a_verdict_that_is_missing_inconclusive_or_against_an_earlier_release_does_not_promote(timed):
+    timed.release(4, "stable")
+    middle, _ = timed.release(3), timed.release(2)
+    timed.cigen("promote", f"{APP}@{middle}", "--to=stable")
+    assert blocker(timed).startswith("outdated")
+    timed.append("sleep 0.3\n", "timing/time.sh")
+    assert blocker(timed).startswith("not measured")
+    assert "is inconclusive" in timed.append("bench: {budget: 1s}\n").cigen("bench").stderr
+    assert blocker(timed) == "1 inconclusive against stable"
+
+
+def test_another_configuration_is_the_baseline_and_is_built_for_it(timed):
+    timed.edit(
+        "{base: {}, leaf: {}}", "{base: {flags: {FAST: [on, off]}}, leaf: {}}\n    bench: {baseline: {base.FAST: off}}"
+    )
+    timed.edit('echo "$value" >>', f"grep -q 'FAST.: .1' {SITE}/base/seen.json || value=2\necho >>", "timing/time.sh")
+    (found,) = timed.json("run", f"{APP}-fast-on")["measurements"]
+    assert (found["baseline"], found["metrics"][0]["verdict"]) == (f"{APP}-fast-off", "faster")
+    assert {c["id"]: c["baseline"] for c in timed.json("plan")["configurations"]}[f"{APP}-fast-off"] == "stable"
+    needs = timed.workflow()["jobs"][f"bench-{APP}-fast-on"]["needs"]
+    assert needs == [
+        "plan",
+        f"test-{APP}-fast-on",
+        f"build-base-box-cpu-{PY}-fast-off",
+        f"build-leaf-box-cpu-{PY}-fast-off",
+    ]
+
+
+def test_the_official_wheels_are_the_baseline_only_under_names_that_are_known_to_be_theirs(timed, links):
+    timed.wheel("leaf", links), timed.wheel("base", links)
+    timed.edit("{base: {}, leaf: {}}", "{base: '1.0', leaf: '1.0'}").append(
+        "bench: {baseline: prebuilt, slower: warn}\n"
+    )
+    assert timed.write("leaf/code.py", "VALUE = 3").json("run")["measurements"][0]["baseline_environment"] is None
+    (found,) = timed.edit("    needs:", "    official: true\n    needs:").json("run")["measurements"]
+    assert found["metrics"][0]["change"] == pytest.approx(2)
+    assert any(line.startswith("base.version: none → 1.0+cpu") for line in found["differences"])
+
+
+def test_wall_time_pytest_benchmark_and_a_baseline_that_cannot_run_it(pair, tmp_path):
+    pair.release(1, "stable")
+    sample = tmp_path / "test_sample.py"
+    sample.write_text("def test_sum(benchmark):\n    benchmark.pedantic(sum, [range(1000)], rounds=3)\n")
+    sh("pytest", sample, "-p", "no:cacheprovider", f"--benchmark-json={tmp_path}/real.json", cwd=tmp_path)
+    benchmarks = {
+        "wall": "true",
+        "real": f"cp {tmp_path}/real.json $CIGEN_BENCH_OUTPUT",
+        "new": f"grep 2 {SITE}/leaf/__init__.py",
+    }
+    pair.append(f"    bench: {json.dumps(benchmarks)}\nbench: {{slower: warn, pairs: 6}}\n").write(
+        "leaf/code.py", "VALUE = 2"
+    )
+    result = pair.cigen("run", "--json")
+    metrics = {metric["name"]: metric for metric in json.loads(result.stdout)["measurements"][0]["metrics"]}
+    assert len(metrics["leaf/wall: wall time"]["baseline"]) == 6
+    assert metrics["leaf/real: test_sample.py::test_sum"]["verdict"] == "same"
+    assert (
+        metrics["leaf/new: wall time"]["verdict"] == "recorded" and "the baseline cannot run leaf/new" in result.stderr
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("", "is not JSON"),
+        ("[" * 100_000, "is not JSON"),
+        ('{"metrics": [{"name": "a", "value": NaN}]}', "NaN is no measurement"),
+        ('{"metrics": [{"name": "a", "value": 0}]}', "$.metrics[0].value"),
+        ('{"metrics": [{"name": "a", "value": 1e999}]}', "$.metrics[0].value"),
+        ('{"metrics": [{"name": "a", "value": "1"}]}', "$.metrics[0].value"),
+        ('{"metrics": [{"name": "a", "value": 1, "beter": "higher"}]}', "'beter' was unexpected"),
+        ('{"metrics": [{"name": "a", "value": 1}, {"name": "a", "value": 2}]}', "names 'a' twice"),
+        ('{"benchmarks": []}', "non-empty"),
+        ("3", "not of type 'object'"),
+    ],
+    ids=range(10),
+)
+def test_bad_output_names_its_fault(tmp_path, text, words):
+    (tmp_path / "out").write_text(text)
+    with pytest.raises(Failed) as raised:
+        readings.read(tmp_path / "out")
+    assert words in raised.value.message
+
+
+def test_a_pair_that_shared_the_gpu_is_thrown_away(gpu, monkeypatch):
+    monkeypatch.setattr(solitude, "note", lambda _: gpu(A100))
+    monkeypatch.setattr(solitude, "_PAUSE", 0)
+    folder, values = gpu(A100), iter(["disturbed", "clean"])
+
+    def measure():
+        value = next(values)
+        (folder / "processes").write_text("4242\n" * (value == "disturbed"))
+        return value
+
+    assert solitude.undisturbed(measure, has_gpus=True) == "clean"
+
+
+def test_a_gpu_that_stays_busy_is_a_failure_of_the_infrastructure(timed, gpu, monkeypatch):
+    monkeypatch.setattr(solitude, "_PATIENCE", 0)
+    gpu(A100, processes="4242\n")
+    (job,) = (job for job in timed.json("run", status=1)["jobs"] if job["result"] == "failed")
+    assert (job["job"], job["infrastructure"], job["detail"]) == ("bench", True, "the GPU is shared with process 4242")
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ("{baseline: stabel}", "Did you mean stable?"),
+        ("{threshold: 0.05}", "Write it like 5%"),
+        ("{pairs: 3}", "from 6 to"),
+        ("{baseline: {base.FASTER: off}}", "Did you mean FAST?"),
+    ],
+)
+def test_bad_settings_are_refused(timed, settings, words):
+    assert words in timed.append(f"bench: {settings}\n").cigen("validate", status=2).stderr

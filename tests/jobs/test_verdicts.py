@@ -1,0 +1,76 @@
+import math
+import random
+
+import pytest
+from scipy.stats.mstats import trimmed_mean_ci
+
+from cigen.diagnostics import Failed
+from cigen.jobs import verdicts
+from cigen.jobs.verdicts import Reading
+from cigen.model.bench import BenchSection
+from rig import noise
+
+RUNS = 200
+
+# Seconds of publicly reported MNIST runs, whose noise was given as one second.
+CASES = {
+    "pin_memory off against on": (131.0, 63.5, "slower"),
+    "two builds of one version": (63.3, 63.5, "same"),
+    "two versions of torch": (63.3, 57.5, "slower"),
+    "a source build, on the GPU": (24, 35, "faster"),
+    "a source build, on the CPU": (37, 61, "faster"),
+}
+
+
+def judged(sample, is_late=lambda: False):
+    (metric,) = verdicts.compare(
+        ["b"], lambda _, number: ({"m": side} for side in sample(number)), BenchSection(), is_late
+    )
+    return metric
+
+
+def test_noise_hardly_ever_fails_a_run_and_a_slowdown_of_a_tenth_is_nearly_always_caught():
+    assert sum(any(metric.verdict == "slower" for metric in noise.run(seed)) for seed in range(RUNS)) <= 0.01 * RUNS
+    assert sum(noise.run(RUNS + seed, slowdown=0.1)[0].verdict == "slower" for seed in range(RUNS)) >= 0.95 * RUNS
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_public_cases_get_their_verdicts_within_the_default_budget(case):
+    *means, verdict = CASES[case]
+    for chance in map(random.Random, range(100)):
+        spent = []
+
+        def sample(_, chance=chance, spent=spent):
+            spent += [chance.gauss(mean, 1) for mean in means]
+            return map(Reading, spent[-2:])
+
+        metric = judged(sample, lambda spent=spent: sum(spent) > BenchSection().budget)
+        assert metric.verdict == verdict
+        assert case != "pin_memory off against on" or len(metric.baseline) == 6, "a clear answer stops early"
+
+
+def test_the_interval_is_that_of_scipy():
+    chance = random.Random(1)
+    logs = [chance.gauss(0.05, 0.2) for _ in range(50)]
+    metric = judged(lambda number: (Reading(math.exp(logs[number])), Reading(1)))
+    # scipy scales the winsorized variance a little differently, by n and not by the number kept.
+    assert [math.log1p(end) for end in metric.interval] == pytest.approx(trimmed_mean_ci(logs, alpha=0.01), abs=0.001)
+
+
+@pytest.mark.parametrize(
+    ("candidate", "better", "verdict"),
+    [(1.04, "lower", "same"), (1.06, "lower", "slower"), (1.06, "higher", "faster"), (0.9, "higher", "slower")],
+)
+def test_a_change_counts_past_the_threshold_and_in_the_metrics_own_direction(candidate, better, verdict):
+    assert judged(lambda _: (Reading(candidate, "x", better), Reading(1, "x", better))).verdict == verdict
+
+
+def test_too_few_or_too_noisy_pairs_are_inconclusive_and_never_the_same():
+    assert judged(lambda _: (Reading(1), Reading(1)), is_late=lambda: True).verdict == "inconclusive"
+    noisy = judged(lambda number: (Reading(2 ** (-1) ** number), Reading(1)))
+    assert (noisy.verdict, len(noisy.baseline)) == ("inconclusive", 50)
+
+
+def test_a_metric_that_comes_and_goes_is_refused():
+    with pytest.raises(Failed, match="reports 0, 1 in some runs"):
+        verdicts.compare(["b"], lambda _, number: ({str(number): Reading(1)}, {}), BenchSection(), lambda: False)
