@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from cigen.model.matrix import json_schema
+from cigen.model.schema import json_schema
 from cigen.plan import toolkit_rules
 from cigen.plan.project import built_in_recipes
 

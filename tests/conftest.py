@@ -20,6 +20,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 os.environ["PATH"] = os.pathsep.join([f"{sys.prefix}/bin", str(REPOSITORY / ".tools/bin"), os.environ["PATH"]])
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # The tests start thousands of processes.
 USUAL_ENVIRONMENT = dict(os.environ)
 
 

@@ -17,16 +17,16 @@ jobs:
   plan:
     name: plan
     runs-on: ubuntu-latest
-    timeout-minutes: 30
-    permissions:
-      contents: read
-      packages: read
     outputs:
       todo: ${{ steps.plan.outputs.todo }}
       images: ${{ steps.plan.outputs.images }}
       commits: ${{ steps.plan.outputs.commits }}
       changed: ${{ steps.plan.outputs.changed }}
       withheld: ${{ steps.plan.outputs.withheld }}
+    timeout-minutes: 30
+    permissions:
+      contents: read
+      packages: read
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -450,10 +450,10 @@ jobs:
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-torch-arm64-h100-cu130-py312-main-cusparselt-0_8_1:
-    name: build torch-arm64-h100-cu130-py312-main-cusparselt-0.8.1
+  build-torch-arm64-h100-cu130-py312-main-cusparselt-on:
+    name: build torch-arm64-h100-cu130-py312-main-cusparselt-on
     needs: [plan, image-aarch64-cu130-gcc13-py312-985c03]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-arm64-h100-cu130-py312-main-cusparselt-0_8_1') }}
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-arm64-h100-cu130-py312-main-cusparselt-on') }}
     runs-on: [self-hosted, arm64-h100]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-985c03'] }} # zizmor: ignore[unpinned-images]
@@ -463,8 +463,8 @@ jobs:
       volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
       options: "--shm-size 2g"
     concurrency:
-      group: cigen-${{ github.ref }}-build-torch-arm64-h100-cu130-py312-main-cusparselt-0_8_1
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torch-arm64-h100-cu130-py312-main-cusparselt-0_8_1') }}
+      group: cigen-${{ github.ref }}-build-torch-arm64-h100-cu130-py312-main-cusparselt-on
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torch-arm64-h100-cu130-py312-main-cusparselt-on') }}
     timeout-minutes: 1560
     permissions:
       contents: read
@@ -483,7 +483,7 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torch-arm64-h100-cu130-py312-main-cusparselt-0.8.1
+        run: cigen build torch-arm64-h100-cu130-py312-main-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
@@ -564,13 +564,13 @@ jobs:
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-0_8_1:
-    name: build flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-0.8.1
+  build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on:
+    name: build flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on
     needs:
       - plan
       - image-aarch64-cu130-gcc13-py312-985c03
-      - build-torch-arm64-h100-cu130-py312-main-cusparselt-0_8_1
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-0_8_1') }}
+      - build-torch-arm64-h100-cu130-py312-main-cusparselt-on
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on') }}
     runs-on: [self-hosted, arm64-h100]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-985c03'] }} # zizmor: ignore[unpinned-images]
@@ -580,8 +580,8 @@ jobs:
       volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
       options: "--shm-size 2g"
     concurrency:
-      group: cigen-${{ github.ref }}-build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-0_8_1
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-0_8_1') }}
+      group: cigen-${{ github.ref }}-build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on') }}
     timeout-minutes: 1560
     permissions:
       contents: read
@@ -600,15 +600,15 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-0.8.1
+        run: cigen build flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-0_8_0:
-    name: build torch-arm64-h100-cu130-py312-2.10.0-cusparselt-0.8.0
+  build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on:
+    name: build torch-arm64-h100-cu130-py312-2.10.0-cusparselt-on
     needs: [plan, image-aarch64-cu130-gcc13-py312-985c03, build-nccl-arm64-h100-cu130-2_28_9]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-0_8_0') }}
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on') }}
     runs-on: [self-hosted, arm64-h100]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-985c03'] }} # zizmor: ignore[unpinned-images]
@@ -618,8 +618,8 @@ jobs:
       volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
       options: "--shm-size 2g"
     concurrency:
-      group: cigen-${{ github.ref }}-build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-0_8_0
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-0_8_0') }}
+      group: cigen-${{ github.ref }}-build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on') }}
     timeout-minutes: 1560
     permissions:
       contents: read
@@ -638,15 +638,15 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torch-arm64-h100-cu130-py312-2.10.0-cusparselt-0.8.0
+        run: cigen build torch-arm64-h100-cu130-py312-2.10.0-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-torch-arm64-h100-cu130-py312-2_14_1:
-    name: build torch-arm64-h100-cu130-py312-2.14.1
+  build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off:
+    name: build torch-arm64-h100-cu130-py312-2.14.1-cusparselt-off
     needs: [plan, image-aarch64-cu130-gcc13-py312-985c03, build-nccl-arm64-h100-cu130-2_30_7]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-arm64-h100-cu130-py312-2_14_1') }}
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off') }}
     runs-on: [self-hosted, arm64-h100]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-985c03'] }} # zizmor: ignore[unpinned-images]
@@ -656,8 +656,8 @@ jobs:
       volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
       options: "--shm-size 2g"
     concurrency:
-      group: cigen-${{ github.ref }}-build-torch-arm64-h100-cu130-py312-2_14_1
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torch-arm64-h100-cu130-py312-2_14_1') }}
+      group: cigen-${{ github.ref }}-build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off') }}
     timeout-minutes: 1560
     permissions:
       contents: read
@@ -676,15 +676,15 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torch-arm64-h100-cu130-py312-2.14.1
+        run: cigen build torch-arm64-h100-cu130-py312-2.14.1-cusparselt-off
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-0_8_1:
-    name: build torch-arm64-h100-cu130-py312-2.14.1-cusparselt-0.8.1
+  build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on:
+    name: build torch-arm64-h100-cu130-py312-2.14.1-cusparselt-on
     needs: [plan, image-aarch64-cu130-gcc13-py312-985c03, build-nccl-arm64-h100-cu130-2_30_7]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-0_8_1') }}
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on') }}
     runs-on: [self-hosted, arm64-h100]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-985c03'] }} # zizmor: ignore[unpinned-images]
@@ -694,8 +694,8 @@ jobs:
       volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
       options: "--shm-size 2g"
     concurrency:
-      group: cigen-${{ github.ref }}-build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-0_8_1
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-0_8_1') }}
+      group: cigen-${{ github.ref }}-build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on') }}
     timeout-minutes: 1560
     permissions:
       contents: read
@@ -714,15 +714,15 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torch-arm64-h100-cu130-py312-2.14.1-cusparselt-0.8.1
+        run: cigen build torch-arm64-h100-cu130-py312-2.14.1-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-0_8_0:
-    name: build torch-x86-cpu-cu130-py312-2.10.0-cusparselt-0.8.0
+  build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-on:
+    name: build torch-x86-cpu-cu130-py312-2.10.0-cusparselt-on
     needs: [plan, image-x86-64-cu130-gcc13-py312, build-nccl-x86-cpu-cu130-2_28_9]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-0_8_0') }}
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-on') }}
     runs-on: [self-hosted, x86-cpu]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['x86-64-cu130-gcc13-py312'] }} # zizmor: ignore[unpinned-images]
@@ -732,8 +732,8 @@ jobs:
       volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
       options: "--shm-size 2g"
     concurrency:
-      group: cigen-${{ github.ref }}-build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-0_8_0
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-0_8_0') }}
+      group: cigen-${{ github.ref }}-build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-on
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-on') }}
     timeout-minutes: 1560
     permissions:
       contents: read
@@ -752,15 +752,15 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torch-x86-cpu-cu130-py312-2.10.0-cusparselt-0.8.0
+        run: cigen build torch-x86-cpu-cu130-py312-2.10.0-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-torch-x86-cpu-cu130-py312-2_14_1:
-    name: build torch-x86-cpu-cu130-py312-2.14.1
+  build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-off:
+    name: build torch-x86-cpu-cu130-py312-2.14.1-cusparselt-off
     needs: [plan, image-x86-64-cu130-gcc13-py312, build-nccl-x86-cpu-cu130-2_30_7]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-x86-cpu-cu130-py312-2_14_1') }}
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-off') }}
     runs-on: [self-hosted, x86-cpu]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['x86-64-cu130-gcc13-py312'] }} # zizmor: ignore[unpinned-images]
@@ -770,8 +770,8 @@ jobs:
       volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
       options: "--shm-size 2g"
     concurrency:
-      group: cigen-${{ github.ref }}-build-torch-x86-cpu-cu130-py312-2_14_1
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torch-x86-cpu-cu130-py312-2_14_1') }}
+      group: cigen-${{ github.ref }}-build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-off
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-off') }}
     timeout-minutes: 1560
     permissions:
       contents: read
@@ -790,15 +790,15 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torch-x86-cpu-cu130-py312-2.14.1
+        run: cigen build torch-x86-cpu-cu130-py312-2.14.1-cusparselt-off
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-0_8_1:
-    name: build torch-x86-cpu-cu130-py312-2.14.1-cusparselt-0.8.1
+  build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-on:
+    name: build torch-x86-cpu-cu130-py312-2.14.1-cusparselt-on
     needs: [plan, image-x86-64-cu130-gcc13-py312, build-nccl-x86-cpu-cu130-2_30_7]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-0_8_1') }}
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-on') }}
     runs-on: [self-hosted, x86-cpu]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['x86-64-cu130-gcc13-py312'] }} # zizmor: ignore[unpinned-images]
@@ -808,8 +808,8 @@ jobs:
       volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
       options: "--shm-size 2g"
     concurrency:
-      group: cigen-${{ github.ref }}-build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-0_8_1
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-0_8_1') }}
+      group: cigen-${{ github.ref }}-build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-on
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-on') }}
     timeout-minutes: 1560
     permissions:
       contents: read
@@ -828,7 +828,7 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torch-x86-cpu-cu130-py312-2.14.1-cusparselt-0.8.1
+        run: cigen build torch-x86-cpu-cu130-py312-2.14.1-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
@@ -909,13 +909,13 @@ jobs:
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-0_8_0:
-    name: build flash-attn-arm64-h100-cu130-py312-torch-2.10.0-cusparselt-0.8.0
+  build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-on:
+    name: build flash-attn-arm64-h100-cu130-py312-torch-2.10.0-cusparselt-on
     needs:
       - plan
       - image-aarch64-cu130-gcc13-py312-985c03
-      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-0_8_0
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-0_8_0') }}
+      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-on') }}
     runs-on: [self-hosted, arm64-h100]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-985c03'] }} # zizmor: ignore[unpinned-images]
@@ -925,8 +925,8 @@ jobs:
       volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
       options: "--shm-size 2g"
     concurrency:
-      group: cigen-${{ github.ref }}-build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-0_8_0
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-0_8_0') }}
+      group: cigen-${{ github.ref }}-build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-on
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-on') }}
     timeout-minutes: 1560
     permissions:
       contents: read
@@ -945,56 +945,18 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build flash-attn-arm64-h100-cu130-py312-torch-2.10.0-cusparselt-0.8.0
+        run: cigen build flash-attn-arm64-h100-cu130-py312-torch-2.10.0-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1:
-    name: build flash-attn-arm64-h100-cu130-py312-torch-2.14.1
-    needs: [plan, image-aarch64-cu130-gcc13-py312-985c03, build-torch-arm64-h100-cu130-py312-2_14_1]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1') }}
-    runs-on: [self-hosted, arm64-h100]
-    container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-985c03'] }} # zizmor: ignore[unpinned-images]
-      credentials:
-        username: ${{ github.actor }}
-        password: ${{ github.token }}
-      volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
-      options: "--shm-size 2g"
-    concurrency:
-      group: cigen-${{ github.ref }}-build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1') }}
-    timeout-minutes: 1560
-    permissions:
-      contents: read
-      packages: read
-    steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-      - name: Install cigen
-        run: sh ./workflows/cigen/install.sh .
-      - name: Build
-        env:
-          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_SCRATCH_S3_ACCESS_KEY_ID }}
-          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_SCRATCH_S3_SECRET_ACCESS_KEY }}
-          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_SCRATCH_CACHE_CREDENTIALS }}
-          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
-          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
-          CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build flash-attn-arm64-h100-cu130-py312-torch-2.14.1
-      - name: Hand the workspace back to the runner's user
-        if: ${{ always() }}
-        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
-
-  build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-0_8_1:
-    name: build flash-attn-arm64-h100-cu130-py312-torch-2.14.1-cusparselt-0.8.1
+  build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-off:
+    name: build flash-attn-arm64-h100-cu130-py312-torch-2.14.1-cusparselt-off
     needs:
       - plan
       - image-aarch64-cu130-gcc13-py312-985c03
-      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-0_8_1
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-0_8_1') }}
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-off') }}
     runs-on: [self-hosted, arm64-h100]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-985c03'] }} # zizmor: ignore[unpinned-images]
@@ -1004,8 +966,8 @@ jobs:
       volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
       options: "--shm-size 2g"
     concurrency:
-      group: cigen-${{ github.ref }}-build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-0_8_1
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-0_8_1') }}
+      group: cigen-${{ github.ref }}-build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-off
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-off') }}
     timeout-minutes: 1560
     permissions:
       contents: read
@@ -1024,15 +986,56 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build flash-attn-arm64-h100-cu130-py312-torch-2.14.1-cusparselt-0.8.1
+        run: cigen build flash-attn-arm64-h100-cu130-py312-torch-2.14.1-cusparselt-off
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-flash-attn-x86-cpu-cu130-py312-nccl-2_28_9-cusparselt-0_8_0:
-    name: build flash-attn-x86-cpu-cu130-py312-nccl-2.28.9-cusparselt-0.8.0
-    needs: [plan, image-x86-64-cu130-gcc13-py312, build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-0_8_0]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-x86-cpu-cu130-py312-nccl-2_28_9-cusparselt-0_8_0') }}
+  build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-on:
+    name: build flash-attn-arm64-h100-cu130-py312-torch-2.14.1-cusparselt-on
+    needs:
+      - plan
+      - image-aarch64-cu130-gcc13-py312-985c03
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-on') }}
+    runs-on: [self-hosted, arm64-h100]
+    container:
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-985c03'] }} # zizmor: ignore[unpinned-images]
+      credentials:
+        username: ${{ github.actor }}
+        password: ${{ github.token }}
+      volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
+      options: "--shm-size 2g"
+    concurrency:
+      group: cigen-${{ github.ref }}-build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-on
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-on') }}
+    timeout-minutes: 1560
+    permissions:
+      contents: read
+      packages: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Install cigen
+        run: sh ./workflows/cigen/install.sh .
+      - name: Build
+        env:
+          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_SCRATCH_S3_ACCESS_KEY_ID }}
+          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_SCRATCH_S3_SECRET_ACCESS_KEY }}
+          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_SCRATCH_CACHE_CREDENTIALS }}
+          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
+          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
+          CIGEN_CACHE_DIR: /cigen-cache
+        run: cigen build flash-attn-arm64-h100-cu130-py312-torch-2.14.1-cusparselt-on
+      - name: Hand the workspace back to the runner's user
+        if: ${{ always() }}
+        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
+
+  build-flash-attn-x86-cpu-cu130-py312-nccl-2_28_9-cusparselt-on:
+    name: build flash-attn-x86-cpu-cu130-py312-nccl-2.28.9-cusparselt-on
+    needs: [plan, image-x86-64-cu130-gcc13-py312, build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-on]
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-x86-cpu-cu130-py312-nccl-2_28_9-cusparselt-on') }}
     runs-on: [self-hosted, x86-cpu]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['x86-64-cu130-gcc13-py312'] }} # zizmor: ignore[unpinned-images]
@@ -1042,8 +1045,8 @@ jobs:
       volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
       options: "--shm-size 2g"
     concurrency:
-      group: cigen-${{ github.ref }}-build-flash-attn-x86-cpu-cu130-py312-nccl-2_28_9-cusparselt-0_8_0
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-flash-attn-x86-cpu-cu130-py312-nccl-2_28_9-cusparselt-0_8_0') }}
+      group: cigen-${{ github.ref }}-build-flash-attn-x86-cpu-cu130-py312-nccl-2_28_9-cusparselt-on
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-flash-attn-x86-cpu-cu130-py312-nccl-2_28_9-cusparselt-on') }}
     timeout-minutes: 1560
     permissions:
       contents: read
@@ -1062,15 +1065,15 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build flash-attn-x86-cpu-cu130-py312-nccl-2.28.9-cusparselt-0.8.0
+        run: cigen build flash-attn-x86-cpu-cu130-py312-nccl-2.28.9-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7:
-    name: build flash-attn-x86-cpu-cu130-py312-nccl-2.30.7
-    needs: [plan, image-x86-64-cu130-gcc13-py312, build-torch-x86-cpu-cu130-py312-2_14_1]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7') }}
+  build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-off:
+    name: build flash-attn-x86-cpu-cu130-py312-nccl-2.30.7-cusparselt-off
+    needs: [plan, image-x86-64-cu130-gcc13-py312, build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-off]
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-off') }}
     runs-on: [self-hosted, x86-cpu]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['x86-64-cu130-gcc13-py312'] }} # zizmor: ignore[unpinned-images]
@@ -1080,8 +1083,8 @@ jobs:
       volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
       options: "--shm-size 2g"
     concurrency:
-      group: cigen-${{ github.ref }}-build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7') }}
+      group: cigen-${{ github.ref }}-build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-off
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-off') }}
     timeout-minutes: 1560
     permissions:
       contents: read
@@ -1100,15 +1103,15 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build flash-attn-x86-cpu-cu130-py312-nccl-2.30.7
+        run: cigen build flash-attn-x86-cpu-cu130-py312-nccl-2.30.7-cusparselt-off
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-0_8_1:
-    name: build flash-attn-x86-cpu-cu130-py312-nccl-2.30.7-cusparselt-0.8.1
-    needs: [plan, image-x86-64-cu130-gcc13-py312, build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-0_8_1]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-0_8_1') }}
+  build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-on:
+    name: build flash-attn-x86-cpu-cu130-py312-nccl-2.30.7-cusparselt-on
+    needs: [plan, image-x86-64-cu130-gcc13-py312, build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-on]
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-on') }}
     runs-on: [self-hosted, x86-cpu]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['x86-64-cu130-gcc13-py312'] }} # zizmor: ignore[unpinned-images]
@@ -1118,8 +1121,8 @@ jobs:
       volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
       options: "--shm-size 2g"
     concurrency:
-      group: cigen-${{ github.ref }}-build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-0_8_1
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-0_8_1') }}
+      group: cigen-${{ github.ref }}-build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-on
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-on') }}
     timeout-minutes: 1560
     permissions:
       contents: read
@@ -1138,18 +1141,18 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build flash-attn-x86-cpu-cu130-py312-nccl-2.30.7-cusparselt-0.8.1
+        run: cigen build flash-attn-x86-cpu-cu130-py312-nccl-2.30.7-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-0_8_0:
-    name: build torchvision-arm64-h100-cu130-py312-0.25.0-cusparselt-0.8.0
+  build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-on:
+    name: build torchvision-arm64-h100-cu130-py312-0.25.0-cusparselt-on
     needs:
       - plan
       - image-aarch64-cu130-gcc13-py312-8f124a
-      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-0_8_0
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-0_8_0') }}
+      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-on') }}
     runs-on: [self-hosted, arm64-h100]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-8f124a'] }} # zizmor: ignore[unpinned-images]
@@ -1159,8 +1162,8 @@ jobs:
       volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
       options: "--shm-size 2g"
     concurrency:
-      group: cigen-${{ github.ref }}-build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-0_8_0
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-0_8_0') }}
+      group: cigen-${{ github.ref }}-build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-on
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-on') }}
     timeout-minutes: 300
     permissions:
       contents: read
@@ -1179,56 +1182,18 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torchvision-arm64-h100-cu130-py312-0.25.0-cusparselt-0.8.0
+        run: cigen build torchvision-arm64-h100-cu130-py312-0.25.0-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-torchvision-arm64-h100-cu130-py312-0_29_1:
-    name: build torchvision-arm64-h100-cu130-py312-0.29.1
-    needs: [plan, image-aarch64-cu130-gcc13-py312-8f124a, build-torch-arm64-h100-cu130-py312-2_14_1]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torchvision-arm64-h100-cu130-py312-0_29_1') }}
-    runs-on: [self-hosted, arm64-h100]
-    container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-8f124a'] }} # zizmor: ignore[unpinned-images]
-      credentials:
-        username: ${{ github.actor }}
-        password: ${{ github.token }}
-      volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
-      options: "--shm-size 2g"
-    concurrency:
-      group: cigen-${{ github.ref }}-build-torchvision-arm64-h100-cu130-py312-0_29_1
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torchvision-arm64-h100-cu130-py312-0_29_1') }}
-    timeout-minutes: 300
-    permissions:
-      contents: read
-      packages: read
-    steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-      - name: Install cigen
-        run: sh ./workflows/cigen/install.sh .
-      - name: Build
-        env:
-          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_SCRATCH_S3_ACCESS_KEY_ID }}
-          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_SCRATCH_S3_SECRET_ACCESS_KEY }}
-          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_SCRATCH_CACHE_CREDENTIALS }}
-          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
-          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
-          CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torchvision-arm64-h100-cu130-py312-0.29.1
-      - name: Hand the workspace back to the runner's user
-        if: ${{ always() }}
-        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
-
-  build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-0_8_1:
-    name: build torchvision-arm64-h100-cu130-py312-0.29.1-cusparselt-0.8.1
+  build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-off:
+    name: build torchvision-arm64-h100-cu130-py312-0.29.1-cusparselt-off
     needs:
       - plan
       - image-aarch64-cu130-gcc13-py312-8f124a
-      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-0_8_1
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-0_8_1') }}
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-off') }}
     runs-on: [self-hosted, arm64-h100]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-8f124a'] }} # zizmor: ignore[unpinned-images]
@@ -1238,8 +1203,8 @@ jobs:
       volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
       options: "--shm-size 2g"
     concurrency:
-      group: cigen-${{ github.ref }}-build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-0_8_1
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-0_8_1') }}
+      group: cigen-${{ github.ref }}-build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-off
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-off') }}
     timeout-minutes: 300
     permissions:
       contents: read
@@ -1258,18 +1223,97 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torchvision-arm64-h100-cu130-py312-0.29.1-cusparselt-0.8.1
+        run: cigen build torchvision-arm64-h100-cu130-py312-0.29.1-cusparselt-off
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-torchvision-x86-cpu-cu130-py312-0_25_0-cusparselt-0_8_0:
-    name: build torchvision-x86-cpu-cu130-py312-0.25.0-cusparselt-0.8.0
+  build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-on:
+    name: build torchvision-arm64-h100-cu130-py312-0.29.1-cusparselt-on
+    needs:
+      - plan
+      - image-aarch64-cu130-gcc13-py312-8f124a
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-on') }}
+    runs-on: [self-hosted, arm64-h100]
+    container:
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-8f124a'] }} # zizmor: ignore[unpinned-images]
+      credentials:
+        username: ${{ github.actor }}
+        password: ${{ github.token }}
+      volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
+      options: "--shm-size 2g"
+    concurrency:
+      group: cigen-${{ github.ref }}-build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-on
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-on') }}
+    timeout-minutes: 300
+    permissions:
+      contents: read
+      packages: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Install cigen
+        run: sh ./workflows/cigen/install.sh .
+      - name: Build
+        env:
+          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_SCRATCH_S3_ACCESS_KEY_ID }}
+          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_SCRATCH_S3_SECRET_ACCESS_KEY }}
+          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_SCRATCH_CACHE_CREDENTIALS }}
+          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
+          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
+          CIGEN_CACHE_DIR: /cigen-cache
+        run: cigen build torchvision-arm64-h100-cu130-py312-0.29.1-cusparselt-on
+      - name: Hand the workspace back to the runner's user
+        if: ${{ always() }}
+        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
+
+  build-torchvision-x86-cpu-cu130-py312-0_25_0-cusparselt-on:
+    name: build torchvision-x86-cpu-cu130-py312-0.25.0-cusparselt-on
+    needs: [plan, image-x86-64-cu130-gcc13-py312-86c8eb, build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-on]
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torchvision-x86-cpu-cu130-py312-0_25_0-cusparselt-on') }}
+    runs-on: [self-hosted, x86-cpu]
+    container:
+      image: ${{ fromJSON(needs.plan.outputs.images)['x86-64-cu130-gcc13-py312-86c8eb'] }} # zizmor: ignore[unpinned-images]
+      credentials:
+        username: ${{ github.actor }}
+        password: ${{ github.token }}
+      volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
+      options: "--shm-size 2g"
+    concurrency:
+      group: cigen-${{ github.ref }}-build-torchvision-x86-cpu-cu130-py312-0_25_0-cusparselt-on
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torchvision-x86-cpu-cu130-py312-0_25_0-cusparselt-on') }}
+    timeout-minutes: 300
+    permissions:
+      contents: read
+      packages: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Install cigen
+        run: sh ./workflows/cigen/install.sh .
+      - name: Build
+        env:
+          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_SCRATCH_S3_ACCESS_KEY_ID }}
+          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_SCRATCH_S3_SECRET_ACCESS_KEY }}
+          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_SCRATCH_CACHE_CREDENTIALS }}
+          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
+          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
+          CIGEN_CACHE_DIR: /cigen-cache
+        run: cigen build torchvision-x86-cpu-cu130-py312-0.25.0-cusparselt-on
+      - name: Hand the workspace back to the runner's user
+        if: ${{ always() }}
+        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
+
+  build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-off:
+    name: build torchvision-x86-cpu-cu130-py312-0.29.1-cusparselt-off
     needs:
       - plan
       - image-x86-64-cu130-gcc13-py312-86c8eb
-      - build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-0_8_0
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torchvision-x86-cpu-cu130-py312-0_25_0-cusparselt-0_8_0') }}
+      - build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-off
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-off') }}
     runs-on: [self-hosted, x86-cpu]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['x86-64-cu130-gcc13-py312-86c8eb'] }} # zizmor: ignore[unpinned-images]
@@ -1279,8 +1323,8 @@ jobs:
       volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
       options: "--shm-size 2g"
     concurrency:
-      group: cigen-${{ github.ref }}-build-torchvision-x86-cpu-cu130-py312-0_25_0-cusparselt-0_8_0
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torchvision-x86-cpu-cu130-py312-0_25_0-cusparselt-0_8_0') }}
+      group: cigen-${{ github.ref }}-build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-off
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-off') }}
     timeout-minutes: 300
     permissions:
       contents: read
@@ -1299,15 +1343,15 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torchvision-x86-cpu-cu130-py312-0.25.0-cusparselt-0.8.0
+        run: cigen build torchvision-x86-cpu-cu130-py312-0.29.1-cusparselt-off
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-torchvision-x86-cpu-cu130-py312-0_29_1:
-    name: build torchvision-x86-cpu-cu130-py312-0.29.1
-    needs: [plan, image-x86-64-cu130-gcc13-py312-86c8eb, build-torch-x86-cpu-cu130-py312-2_14_1]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torchvision-x86-cpu-cu130-py312-0_29_1') }}
+  build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-on:
+    name: build torchvision-x86-cpu-cu130-py312-0.29.1-cusparselt-on
+    needs: [plan, image-x86-64-cu130-gcc13-py312-86c8eb, build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-on]
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-on') }}
     runs-on: [self-hosted, x86-cpu]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['x86-64-cu130-gcc13-py312-86c8eb'] }} # zizmor: ignore[unpinned-images]
@@ -1317,8 +1361,8 @@ jobs:
       volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
       options: "--shm-size 2g"
     concurrency:
-      group: cigen-${{ github.ref }}-build-torchvision-x86-cpu-cu130-py312-0_29_1
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torchvision-x86-cpu-cu130-py312-0_29_1') }}
+      group: cigen-${{ github.ref }}-build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-on
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-on') }}
     timeout-minutes: 300
     permissions:
       contents: read
@@ -1337,59 +1381,18 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torchvision-x86-cpu-cu130-py312-0.29.1
+        run: cigen build torchvision-x86-cpu-cu130-py312-0.29.1-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-0_8_1:
-    name: build torchvision-x86-cpu-cu130-py312-0.29.1-cusparselt-0.8.1
-    needs:
-      - plan
-      - image-x86-64-cu130-gcc13-py312-86c8eb
-      - build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-0_8_1
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-0_8_1') }}
-    runs-on: [self-hosted, x86-cpu]
-    container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['x86-64-cu130-gcc13-py312-86c8eb'] }} # zizmor: ignore[unpinned-images]
-      credentials:
-        username: ${{ github.actor }}
-        password: ${{ github.token }}
-      volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
-      options: "--shm-size 2g"
-    concurrency:
-      group: cigen-${{ github.ref }}-build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-0_8_1
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-0_8_1') }}
-    timeout-minutes: 300
-    permissions:
-      contents: read
-      packages: read
-    steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-      - name: Install cigen
-        run: sh ./workflows/cigen/install.sh .
-      - name: Build
-        env:
-          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_SCRATCH_S3_ACCESS_KEY_ID }}
-          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_SCRATCH_S3_SECRET_ACCESS_KEY }}
-          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_SCRATCH_CACHE_CREDENTIALS }}
-          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
-          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
-          CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torchvision-x86-cpu-cu130-py312-0.29.1-cusparselt-0.8.1
-      - name: Hand the workspace back to the runner's user
-        if: ${{ always() }}
-        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
-
-  build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-0_8_0:
-    name: build transformer-engine-arm64-h100-cu130-py312-2.15-cusparselt-0.8.0
+  build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-on:
+    name: build transformer-engine-arm64-h100-cu130-py312-2.15-cusparselt-on
     needs:
       - plan
       - image-aarch64-cu130-gcc13-py312-985c03
-      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-0_8_0
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-0_8_0') }}
+      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-on') }}
     runs-on: [self-hosted, arm64-h100]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-985c03'] }} # zizmor: ignore[unpinned-images]
@@ -1399,8 +1402,8 @@ jobs:
       volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
       options: "--shm-size 2g"
     concurrency:
-      group: cigen-${{ github.ref }}-build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-0_8_0
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-0_8_0') }}
+      group: cigen-${{ github.ref }}-build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-on
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-on') }}
     timeout-minutes: 1560
     permissions:
       contents: read
@@ -1419,56 +1422,18 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build transformer-engine-arm64-h100-cu130-py312-2.15-cusparselt-0.8.0
+        run: cigen build transformer-engine-arm64-h100-cu130-py312-2.15-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-transformer-engine-arm64-h100-cu130-py312-2_19:
-    name: build transformer-engine-arm64-h100-cu130-py312-2.19
-    needs: [plan, image-aarch64-cu130-gcc13-py312-985c03, build-torch-arm64-h100-cu130-py312-2_14_1]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-transformer-engine-arm64-h100-cu130-py312-2_19') }}
-    runs-on: [self-hosted, arm64-h100]
-    container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-985c03'] }} # zizmor: ignore[unpinned-images]
-      credentials:
-        username: ${{ github.actor }}
-        password: ${{ github.token }}
-      volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
-      options: "--shm-size 2g"
-    concurrency:
-      group: cigen-${{ github.ref }}-build-transformer-engine-arm64-h100-cu130-py312-2_19
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-transformer-engine-arm64-h100-cu130-py312-2_19') }}
-    timeout-minutes: 1560
-    permissions:
-      contents: read
-      packages: read
-    steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-      - name: Install cigen
-        run: sh ./workflows/cigen/install.sh .
-      - name: Build
-        env:
-          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_SCRATCH_S3_ACCESS_KEY_ID }}
-          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_SCRATCH_S3_SECRET_ACCESS_KEY }}
-          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_SCRATCH_CACHE_CREDENTIALS }}
-          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
-          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
-          CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build transformer-engine-arm64-h100-cu130-py312-2.19
-      - name: Hand the workspace back to the runner's user
-        if: ${{ always() }}
-        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
-
-  build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-0_8_1:
-    name: build transformer-engine-arm64-h100-cu130-py312-2.19-cusparselt-0.8.1
+  build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-off:
+    name: build transformer-engine-arm64-h100-cu130-py312-2.19-cusparselt-off
     needs:
       - plan
       - image-aarch64-cu130-gcc13-py312-985c03
-      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-0_8_1
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-0_8_1') }}
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-off') }}
     runs-on: [self-hosted, arm64-h100]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-985c03'] }} # zizmor: ignore[unpinned-images]
@@ -1478,8 +1443,8 @@ jobs:
       volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
       options: "--shm-size 2g"
     concurrency:
-      group: cigen-${{ github.ref }}-build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-0_8_1
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-0_8_1') }}
+      group: cigen-${{ github.ref }}-build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-off
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-off') }}
     timeout-minutes: 1560
     permissions:
       contents: read
@@ -1498,15 +1463,56 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build transformer-engine-arm64-h100-cu130-py312-2.19-cusparselt-0.8.1
+        run: cigen build transformer-engine-arm64-h100-cu130-py312-2.19-cusparselt-off
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-transformer-engine-x86-cpu-cu130-py312-2_15-cusparselt-0_8_0:
-    name: build transformer-engine-x86-cpu-cu130-py312-2.15-cusparselt-0.8.0
-    needs: [plan, image-x86-64-cu130-gcc13-py312, build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-0_8_0]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-transformer-engine-x86-cpu-cu130-py312-2_15-cusparselt-0_8_0') }}
+  build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-on:
+    name: build transformer-engine-arm64-h100-cu130-py312-2.19-cusparselt-on
+    needs:
+      - plan
+      - image-aarch64-cu130-gcc13-py312-985c03
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-on') }}
+    runs-on: [self-hosted, arm64-h100]
+    container:
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-985c03'] }} # zizmor: ignore[unpinned-images]
+      credentials:
+        username: ${{ github.actor }}
+        password: ${{ github.token }}
+      volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
+      options: "--shm-size 2g"
+    concurrency:
+      group: cigen-${{ github.ref }}-build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-on
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-on') }}
+    timeout-minutes: 1560
+    permissions:
+      contents: read
+      packages: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Install cigen
+        run: sh ./workflows/cigen/install.sh .
+      - name: Build
+        env:
+          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_SCRATCH_S3_ACCESS_KEY_ID }}
+          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_SCRATCH_S3_SECRET_ACCESS_KEY }}
+          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_SCRATCH_CACHE_CREDENTIALS }}
+          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
+          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
+          CIGEN_CACHE_DIR: /cigen-cache
+        run: cigen build transformer-engine-arm64-h100-cu130-py312-2.19-cusparselt-on
+      - name: Hand the workspace back to the runner's user
+        if: ${{ always() }}
+        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
+
+  build-transformer-engine-x86-cpu-cu130-py312-2_15-cusparselt-on:
+    name: build transformer-engine-x86-cpu-cu130-py312-2.15-cusparselt-on
+    needs: [plan, image-x86-64-cu130-gcc13-py312, build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-on]
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-transformer-engine-x86-cpu-cu130-py312-2_15-cusparselt-on') }}
     runs-on: [self-hosted, x86-cpu]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['x86-64-cu130-gcc13-py312'] }} # zizmor: ignore[unpinned-images]
@@ -1516,8 +1522,8 @@ jobs:
       volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
       options: "--shm-size 2g"
     concurrency:
-      group: cigen-${{ github.ref }}-build-transformer-engine-x86-cpu-cu130-py312-2_15-cusparselt-0_8_0
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-transformer-engine-x86-cpu-cu130-py312-2_15-cusparselt-0_8_0') }}
+      group: cigen-${{ github.ref }}-build-transformer-engine-x86-cpu-cu130-py312-2_15-cusparselt-on
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-transformer-engine-x86-cpu-cu130-py312-2_15-cusparselt-on') }}
     timeout-minutes: 1560
     permissions:
       contents: read
@@ -1536,15 +1542,15 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build transformer-engine-x86-cpu-cu130-py312-2.15-cusparselt-0.8.0
+        run: cigen build transformer-engine-x86-cpu-cu130-py312-2.15-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-transformer-engine-x86-cpu-cu130-py312-2_19:
-    name: build transformer-engine-x86-cpu-cu130-py312-2.19
-    needs: [plan, image-x86-64-cu130-gcc13-py312, build-torch-x86-cpu-cu130-py312-2_14_1]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-transformer-engine-x86-cpu-cu130-py312-2_19') }}
+  build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-off:
+    name: build transformer-engine-x86-cpu-cu130-py312-2.19-cusparselt-off
+    needs: [plan, image-x86-64-cu130-gcc13-py312, build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-off]
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-off') }}
     runs-on: [self-hosted, x86-cpu]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['x86-64-cu130-gcc13-py312'] }} # zizmor: ignore[unpinned-images]
@@ -1554,8 +1560,8 @@ jobs:
       volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
       options: "--shm-size 2g"
     concurrency:
-      group: cigen-${{ github.ref }}-build-transformer-engine-x86-cpu-cu130-py312-2_19
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-transformer-engine-x86-cpu-cu130-py312-2_19') }}
+      group: cigen-${{ github.ref }}-build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-off
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-off') }}
     timeout-minutes: 1560
     permissions:
       contents: read
@@ -1574,15 +1580,15 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build transformer-engine-x86-cpu-cu130-py312-2.19
+        run: cigen build transformer-engine-x86-cpu-cu130-py312-2.19-cusparselt-off
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-0_8_1:
-    name: build transformer-engine-x86-cpu-cu130-py312-2.19-cusparselt-0.8.1
-    needs: [plan, image-x86-64-cu130-gcc13-py312, build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-0_8_1]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-0_8_1') }}
+  build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-on:
+    name: build transformer-engine-x86-cpu-cu130-py312-2.19-cusparselt-on
+    needs: [plan, image-x86-64-cu130-gcc13-py312, build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-on]
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-on') }}
     runs-on: [self-hosted, x86-cpu]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['x86-64-cu130-gcc13-py312'] }} # zizmor: ignore[unpinned-images]
@@ -1592,8 +1598,8 @@ jobs:
       volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
       options: "--shm-size 2g"
     concurrency:
-      group: cigen-${{ github.ref }}-build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-0_8_1
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-0_8_1') }}
+      group: cigen-${{ github.ref }}-build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-on
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-on') }}
     timeout-minutes: 1560
     permissions:
       contents: read
@@ -1612,7 +1618,7 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build transformer-engine-x86-cpu-cu130-py312-2.19-cusparselt-0.8.1
+        run: cigen build transformer-engine-x86-cpu-cu130-py312-2.19-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
@@ -1700,8 +1706,8 @@ jobs:
     needs:
       - plan
       - image-aarch64-cu130-gcc13-py312-985c03
-      - build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-0_8_1
-      - build-torch-arm64-h100-cu130-py312-main-cusparselt-0_8_1
+      - build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on
+      - build-torch-arm64-h100-cu130-py312-main-cusparselt-on
     if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'test-nightly-arm64-h100-cu130-py312') }}
     runs-on: [self-hosted, arm64-h100]
     container:
@@ -1739,11 +1745,11 @@ jobs:
     needs:
       - plan
       - image-aarch64-cu130-gcc13-py312-8f124a
-      - build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-0_8_0
+      - build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-on
       - build-nccl-arm64-h100-cu130-2_28_9
-      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-0_8_0
-      - build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-0_8_0
-      - build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-0_8_0
+      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on
+      - build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-on
+      - build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-on
     if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'test-train-lts-arm64-h100-cu130-py312-cusparselt-on') }}
     runs-on: [self-hosted, arm64-h100]
     container:
@@ -1781,11 +1787,11 @@ jobs:
     needs:
       - plan
       - image-x86-64-cu130-gcc13-py312-86c8eb
-      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_28_9-cusparselt-0_8_0
+      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_28_9-cusparselt-on
       - build-nccl-x86-cpu-cu130-2_28_9
-      - build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-0_8_0
-      - build-torchvision-x86-cpu-cu130-py312-0_25_0-cusparselt-0_8_0
-      - build-transformer-engine-x86-cpu-cu130-py312-2_15-cusparselt-0_8_0
+      - build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-on
+      - build-torchvision-x86-cpu-cu130-py312-0_25_0-cusparselt-on
+      - build-transformer-engine-x86-cpu-cu130-py312-2_15-cusparselt-on
     if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'test-train-lts-x86-a100-cu130-py312-cusparselt-on') }}
     runs-on: [x86-a100]
     container:
@@ -1822,11 +1828,11 @@ jobs:
     needs:
       - plan
       - image-aarch64-cu130-gcc13-py312-8f124a
-      - build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1
+      - build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-off
       - build-nccl-arm64-h100-cu130-2_30_7
-      - build-torch-arm64-h100-cu130-py312-2_14_1
-      - build-torchvision-arm64-h100-cu130-py312-0_29_1
-      - build-transformer-engine-arm64-h100-cu130-py312-2_19
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off
+      - build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-off
+      - build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-off
     if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'test-train-next-arm64-h100-cu130-py312-cusparselt-off') }}
     runs-on: [self-hosted, arm64-h100]
     container:
@@ -1864,11 +1870,11 @@ jobs:
     needs:
       - plan
       - image-aarch64-cu130-gcc13-py312-8f124a
-      - build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-0_8_1
+      - build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-on
       - build-nccl-arm64-h100-cu130-2_30_7
-      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-0_8_1
-      - build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-0_8_1
-      - build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-0_8_1
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on
+      - build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-on
+      - build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-on
     if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'test-train-next-arm64-h100-cu130-py312-cusparselt-on') }}
     runs-on: [self-hosted, arm64-h100]
     container:
@@ -1906,11 +1912,11 @@ jobs:
     needs:
       - plan
       - image-x86-64-cu130-gcc13-py312-86c8eb
-      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7
+      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-off
       - build-nccl-x86-cpu-cu130-2_30_7
-      - build-torch-x86-cpu-cu130-py312-2_14_1
-      - build-torchvision-x86-cpu-cu130-py312-0_29_1
-      - build-transformer-engine-x86-cpu-cu130-py312-2_19
+      - build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-off
+      - build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-off
+      - build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-off
     if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'test-train-next-x86-a100-cu130-py312-cusparselt-off') }}
     runs-on: [x86-a100]
     container:
@@ -1947,11 +1953,11 @@ jobs:
     needs:
       - plan
       - image-x86-64-cu130-gcc13-py312-86c8eb
-      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-0_8_1
+      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-on
       - build-nccl-x86-cpu-cu130-2_30_7
-      - build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-0_8_1
-      - build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-0_8_1
-      - build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-0_8_1
+      - build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-on
+      - build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-on
+      - build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-on
     if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'test-train-next-x86-a100-cu130-py312-cusparselt-on') }}
     runs-on: [x86-a100]
     container:
@@ -2318,36 +2324,36 @@ jobs:
       - build-nccl-arm64-h100-cu130-2_30_7
       - build-nccl-x86-cpu-cu130-2_28_9
       - build-nccl-x86-cpu-cu130-2_30_7
-      - build-torch-arm64-h100-cu130-py312-main-cusparselt-0_8_1
+      - build-torch-arm64-h100-cu130-py312-main-cusparselt-on
       - build-torch-x86-cpu-cpu-py311
       - build-torch-x86-cpu-cpu-py312
-      - build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-0_8_1
-      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-0_8_0
-      - build-torch-arm64-h100-cu130-py312-2_14_1
-      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-0_8_1
-      - build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-0_8_0
-      - build-torch-x86-cpu-cu130-py312-2_14_1
-      - build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-0_8_1
+      - build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on
+      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on
+      - build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-on
+      - build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-off
+      - build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-on
       - build-torchvision-x86-cpu-cpu-py311
       - build-torchvision-x86-cpu-cpu-py312
-      - build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-0_8_0
-      - build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1
-      - build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-0_8_1
-      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_28_9-cusparselt-0_8_0
-      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7
-      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-0_8_1
-      - build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-0_8_0
-      - build-torchvision-arm64-h100-cu130-py312-0_29_1
-      - build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-0_8_1
-      - build-torchvision-x86-cpu-cu130-py312-0_25_0-cusparselt-0_8_0
-      - build-torchvision-x86-cpu-cu130-py312-0_29_1
-      - build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-0_8_1
-      - build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-0_8_0
-      - build-transformer-engine-arm64-h100-cu130-py312-2_19
-      - build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-0_8_1
-      - build-transformer-engine-x86-cpu-cu130-py312-2_15-cusparselt-0_8_0
-      - build-transformer-engine-x86-cpu-cu130-py312-2_19
-      - build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-0_8_1
+      - build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-on
+      - build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-off
+      - build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-on
+      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_28_9-cusparselt-on
+      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-off
+      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-on
+      - build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-on
+      - build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-off
+      - build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-on
+      - build-torchvision-x86-cpu-cu130-py312-0_25_0-cusparselt-on
+      - build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-off
+      - build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-on
+      - build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-on
+      - build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-off
+      - build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-on
+      - build-transformer-engine-x86-cpu-cu130-py312-2_15-cusparselt-on
+      - build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-off
+      - build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-on
       - test-cpu-x86-cpu-cpu-py311
       - test-cpu-x86-cpu-cpu-py312
       - test-nightly-arm64-h100-cu130-py312
@@ -2406,36 +2412,36 @@ jobs:
       - build-nccl-arm64-h100-cu130-2_30_7
       - build-nccl-x86-cpu-cu130-2_28_9
       - build-nccl-x86-cpu-cu130-2_30_7
-      - build-torch-arm64-h100-cu130-py312-main-cusparselt-0_8_1
+      - build-torch-arm64-h100-cu130-py312-main-cusparselt-on
       - build-torch-x86-cpu-cpu-py311
       - build-torch-x86-cpu-cpu-py312
-      - build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-0_8_1
-      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-0_8_0
-      - build-torch-arm64-h100-cu130-py312-2_14_1
-      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-0_8_1
-      - build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-0_8_0
-      - build-torch-x86-cpu-cu130-py312-2_14_1
-      - build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-0_8_1
+      - build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on
+      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on
+      - build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-on
+      - build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-off
+      - build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-on
       - build-torchvision-x86-cpu-cpu-py311
       - build-torchvision-x86-cpu-cpu-py312
-      - build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-0_8_0
-      - build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1
-      - build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-0_8_1
-      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_28_9-cusparselt-0_8_0
-      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7
-      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-0_8_1
-      - build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-0_8_0
-      - build-torchvision-arm64-h100-cu130-py312-0_29_1
-      - build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-0_8_1
-      - build-torchvision-x86-cpu-cu130-py312-0_25_0-cusparselt-0_8_0
-      - build-torchvision-x86-cpu-cu130-py312-0_29_1
-      - build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-0_8_1
-      - build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-0_8_0
-      - build-transformer-engine-arm64-h100-cu130-py312-2_19
-      - build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-0_8_1
-      - build-transformer-engine-x86-cpu-cu130-py312-2_15-cusparselt-0_8_0
-      - build-transformer-engine-x86-cpu-cu130-py312-2_19
-      - build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-0_8_1
+      - build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-on
+      - build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-off
+      - build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-on
+      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_28_9-cusparselt-on
+      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-off
+      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-on
+      - build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-on
+      - build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-off
+      - build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-on
+      - build-torchvision-x86-cpu-cu130-py312-0_25_0-cusparselt-on
+      - build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-off
+      - build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-on
+      - build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-on
+      - build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-off
+      - build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-on
+      - build-transformer-engine-x86-cpu-cu130-py312-2_15-cusparselt-on
+      - build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-off
+      - build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-on
       - test-cpu-x86-cpu-cpu-py311
       - test-cpu-x86-cpu-cpu-py312
       - test-nightly-arm64-h100-cu130-py312

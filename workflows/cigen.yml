@@ -25,14 +25,14 @@ jobs:
     name: plan
     runs-on: ubuntu-latest
     environment: cigen-trusted
-    timeout-minutes: 30
-    permissions:
-      contents: read
-      packages: read
     outputs:
       todo: ${{ steps.plan.outputs.todo }}
       images: ${{ steps.plan.outputs.images }}
       commits: ${{ steps.plan.outputs.commits }}
+    timeout-minutes: 30
+    permissions:
+      contents: read
+      packages: read
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -429,10 +429,10 @@ jobs:
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-torch-arm64-h100-cu130-py312-main-cusparselt-0_8_1:
-    name: build torch-arm64-h100-cu130-py312-main-cusparselt-0.8.1
+  build-torch-arm64-h100-cu130-py312-main-cusparselt-on:
+    name: build torch-arm64-h100-cu130-py312-main-cusparselt-on
     needs: [plan, image-aarch64-cu130-gcc13-py312-985c03]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-arm64-h100-cu130-py312-main-cusparselt-0_8_1') }}
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-arm64-h100-cu130-py312-main-cusparselt-on') }}
     runs-on: [self-hosted, arm64-h100]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-985c03'] }} # zizmor: ignore[unpinned-images]
@@ -460,7 +460,7 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torch-arm64-h100-cu130-py312-main-cusparselt-0.8.1
+        run: cigen build torch-arm64-h100-cu130-py312-main-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
@@ -537,13 +537,13 @@ jobs:
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-0_8_1:
-    name: build flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-0.8.1
+  build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on:
+    name: build flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on
     needs:
       - plan
       - image-aarch64-cu130-gcc13-py312-985c03
-      - build-torch-arm64-h100-cu130-py312-main-cusparselt-0_8_1
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-0_8_1') }}
+      - build-torch-arm64-h100-cu130-py312-main-cusparselt-on
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on') }}
     runs-on: [self-hosted, arm64-h100]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-985c03'] }} # zizmor: ignore[unpinned-images]
@@ -571,15 +571,15 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-0.8.1
+        run: cigen build flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-0_8_0:
-    name: build torch-arm64-h100-cu130-py312-2.10.0-cusparselt-0.8.0
+  build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on:
+    name: build torch-arm64-h100-cu130-py312-2.10.0-cusparselt-on
     needs: [plan, image-aarch64-cu130-gcc13-py312-985c03, build-nccl-arm64-h100-cu130-2_28_9]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-0_8_0') }}
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on') }}
     runs-on: [self-hosted, arm64-h100]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-985c03'] }} # zizmor: ignore[unpinned-images]
@@ -607,15 +607,15 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torch-arm64-h100-cu130-py312-2.10.0-cusparselt-0.8.0
+        run: cigen build torch-arm64-h100-cu130-py312-2.10.0-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-torch-arm64-h100-cu130-py312-2_14_1:
-    name: build torch-arm64-h100-cu130-py312-2.14.1
+  build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off:
+    name: build torch-arm64-h100-cu130-py312-2.14.1-cusparselt-off
     needs: [plan, image-aarch64-cu130-gcc13-py312-985c03, build-nccl-arm64-h100-cu130-2_30_7]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-arm64-h100-cu130-py312-2_14_1') }}
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off') }}
     runs-on: [self-hosted, arm64-h100]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-985c03'] }} # zizmor: ignore[unpinned-images]
@@ -643,15 +643,15 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torch-arm64-h100-cu130-py312-2.14.1
+        run: cigen build torch-arm64-h100-cu130-py312-2.14.1-cusparselt-off
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-0_8_1:
-    name: build torch-arm64-h100-cu130-py312-2.14.1-cusparselt-0.8.1
+  build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on:
+    name: build torch-arm64-h100-cu130-py312-2.14.1-cusparselt-on
     needs: [plan, image-aarch64-cu130-gcc13-py312-985c03, build-nccl-arm64-h100-cu130-2_30_7]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-0_8_1') }}
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on') }}
     runs-on: [self-hosted, arm64-h100]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-985c03'] }} # zizmor: ignore[unpinned-images]
@@ -679,15 +679,15 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torch-arm64-h100-cu130-py312-2.14.1-cusparselt-0.8.1
+        run: cigen build torch-arm64-h100-cu130-py312-2.14.1-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-0_8_0:
-    name: build torch-x86-cpu-cu130-py312-2.10.0-cusparselt-0.8.0
+  build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-on:
+    name: build torch-x86-cpu-cu130-py312-2.10.0-cusparselt-on
     needs: [plan, image-x86-64-cu130-gcc13-py312, build-nccl-x86-cpu-cu130-2_28_9]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-0_8_0') }}
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-on') }}
     runs-on: [self-hosted, x86-cpu]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['x86-64-cu130-gcc13-py312'] }} # zizmor: ignore[unpinned-images]
@@ -715,15 +715,15 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torch-x86-cpu-cu130-py312-2.10.0-cusparselt-0.8.0
+        run: cigen build torch-x86-cpu-cu130-py312-2.10.0-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-torch-x86-cpu-cu130-py312-2_14_1:
-    name: build torch-x86-cpu-cu130-py312-2.14.1
+  build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-off:
+    name: build torch-x86-cpu-cu130-py312-2.14.1-cusparselt-off
     needs: [plan, image-x86-64-cu130-gcc13-py312, build-nccl-x86-cpu-cu130-2_30_7]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-x86-cpu-cu130-py312-2_14_1') }}
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-off') }}
     runs-on: [self-hosted, x86-cpu]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['x86-64-cu130-gcc13-py312'] }} # zizmor: ignore[unpinned-images]
@@ -751,15 +751,15 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torch-x86-cpu-cu130-py312-2.14.1
+        run: cigen build torch-x86-cpu-cu130-py312-2.14.1-cusparselt-off
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-0_8_1:
-    name: build torch-x86-cpu-cu130-py312-2.14.1-cusparselt-0.8.1
+  build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-on:
+    name: build torch-x86-cpu-cu130-py312-2.14.1-cusparselt-on
     needs: [plan, image-x86-64-cu130-gcc13-py312, build-nccl-x86-cpu-cu130-2_30_7]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-0_8_1') }}
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-on') }}
     runs-on: [self-hosted, x86-cpu]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['x86-64-cu130-gcc13-py312'] }} # zizmor: ignore[unpinned-images]
@@ -787,7 +787,7 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torch-x86-cpu-cu130-py312-2.14.1-cusparselt-0.8.1
+        run: cigen build torch-x86-cpu-cu130-py312-2.14.1-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
@@ -864,13 +864,13 @@ jobs:
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-0_8_0:
-    name: build flash-attn-arm64-h100-cu130-py312-torch-2.10.0-cusparselt-0.8.0
+  build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-on:
+    name: build flash-attn-arm64-h100-cu130-py312-torch-2.10.0-cusparselt-on
     needs:
       - plan
       - image-aarch64-cu130-gcc13-py312-985c03
-      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-0_8_0
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-0_8_0') }}
+      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-on') }}
     runs-on: [self-hosted, arm64-h100]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-985c03'] }} # zizmor: ignore[unpinned-images]
@@ -898,54 +898,18 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build flash-attn-arm64-h100-cu130-py312-torch-2.10.0-cusparselt-0.8.0
+        run: cigen build flash-attn-arm64-h100-cu130-py312-torch-2.10.0-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1:
-    name: build flash-attn-arm64-h100-cu130-py312-torch-2.14.1
-    needs: [plan, image-aarch64-cu130-gcc13-py312-985c03, build-torch-arm64-h100-cu130-py312-2_14_1]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1') }}
-    runs-on: [self-hosted, arm64-h100]
-    container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-985c03'] }} # zizmor: ignore[unpinned-images]
-      credentials:
-        username: ${{ github.actor }}
-        password: ${{ github.token }}
-      volumes: ["/var/cache/cigen:/cigen-cache"]
-      options: "--shm-size 2g"
-    environment: cigen-trusted
-    timeout-minutes: 1560
-    permissions:
-      contents: read
-      packages: read
-    steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-      - name: Install cigen
-        run: sh ./workflows/cigen/install.sh .
-      - name: Build
-        env:
-          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_S3_ACCESS_KEY_ID }}
-          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_S3_SECRET_ACCESS_KEY }}
-          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_CACHE_CREDENTIALS }}
-          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
-          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
-          CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build flash-attn-arm64-h100-cu130-py312-torch-2.14.1
-      - name: Hand the workspace back to the runner's user
-        if: ${{ always() }}
-        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
-
-  build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-0_8_1:
-    name: build flash-attn-arm64-h100-cu130-py312-torch-2.14.1-cusparselt-0.8.1
+  build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-off:
+    name: build flash-attn-arm64-h100-cu130-py312-torch-2.14.1-cusparselt-off
     needs:
       - plan
       - image-aarch64-cu130-gcc13-py312-985c03
-      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-0_8_1
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-0_8_1') }}
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-off') }}
     runs-on: [self-hosted, arm64-h100]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-985c03'] }} # zizmor: ignore[unpinned-images]
@@ -973,15 +937,54 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build flash-attn-arm64-h100-cu130-py312-torch-2.14.1-cusparselt-0.8.1
+        run: cigen build flash-attn-arm64-h100-cu130-py312-torch-2.14.1-cusparselt-off
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-flash-attn-x86-cpu-cu130-py312-nccl-2_28_9-cusparselt-0_8_0:
-    name: build flash-attn-x86-cpu-cu130-py312-nccl-2.28.9-cusparselt-0.8.0
-    needs: [plan, image-x86-64-cu130-gcc13-py312, build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-0_8_0]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-x86-cpu-cu130-py312-nccl-2_28_9-cusparselt-0_8_0') }}
+  build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-on:
+    name: build flash-attn-arm64-h100-cu130-py312-torch-2.14.1-cusparselt-on
+    needs:
+      - plan
+      - image-aarch64-cu130-gcc13-py312-985c03
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-on') }}
+    runs-on: [self-hosted, arm64-h100]
+    container:
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-985c03'] }} # zizmor: ignore[unpinned-images]
+      credentials:
+        username: ${{ github.actor }}
+        password: ${{ github.token }}
+      volumes: ["/var/cache/cigen:/cigen-cache"]
+      options: "--shm-size 2g"
+    environment: cigen-trusted
+    timeout-minutes: 1560
+    permissions:
+      contents: read
+      packages: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Install cigen
+        run: sh ./workflows/cigen/install.sh .
+      - name: Build
+        env:
+          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_S3_ACCESS_KEY_ID }}
+          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_S3_SECRET_ACCESS_KEY }}
+          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_CACHE_CREDENTIALS }}
+          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
+          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
+          CIGEN_CACHE_DIR: /cigen-cache
+        run: cigen build flash-attn-arm64-h100-cu130-py312-torch-2.14.1-cusparselt-on
+      - name: Hand the workspace back to the runner's user
+        if: ${{ always() }}
+        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
+
+  build-flash-attn-x86-cpu-cu130-py312-nccl-2_28_9-cusparselt-on:
+    name: build flash-attn-x86-cpu-cu130-py312-nccl-2.28.9-cusparselt-on
+    needs: [plan, image-x86-64-cu130-gcc13-py312, build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-on]
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-x86-cpu-cu130-py312-nccl-2_28_9-cusparselt-on') }}
     runs-on: [self-hosted, x86-cpu]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['x86-64-cu130-gcc13-py312'] }} # zizmor: ignore[unpinned-images]
@@ -1009,15 +1012,15 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build flash-attn-x86-cpu-cu130-py312-nccl-2.28.9-cusparselt-0.8.0
+        run: cigen build flash-attn-x86-cpu-cu130-py312-nccl-2.28.9-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7:
-    name: build flash-attn-x86-cpu-cu130-py312-nccl-2.30.7
-    needs: [plan, image-x86-64-cu130-gcc13-py312, build-torch-x86-cpu-cu130-py312-2_14_1]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7') }}
+  build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-off:
+    name: build flash-attn-x86-cpu-cu130-py312-nccl-2.30.7-cusparselt-off
+    needs: [plan, image-x86-64-cu130-gcc13-py312, build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-off]
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-off') }}
     runs-on: [self-hosted, x86-cpu]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['x86-64-cu130-gcc13-py312'] }} # zizmor: ignore[unpinned-images]
@@ -1045,15 +1048,15 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build flash-attn-x86-cpu-cu130-py312-nccl-2.30.7
+        run: cigen build flash-attn-x86-cpu-cu130-py312-nccl-2.30.7-cusparselt-off
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-0_8_1:
-    name: build flash-attn-x86-cpu-cu130-py312-nccl-2.30.7-cusparselt-0.8.1
-    needs: [plan, image-x86-64-cu130-gcc13-py312, build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-0_8_1]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-0_8_1') }}
+  build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-on:
+    name: build flash-attn-x86-cpu-cu130-py312-nccl-2.30.7-cusparselt-on
+    needs: [plan, image-x86-64-cu130-gcc13-py312, build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-on]
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-on') }}
     runs-on: [self-hosted, x86-cpu]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['x86-64-cu130-gcc13-py312'] }} # zizmor: ignore[unpinned-images]
@@ -1081,18 +1084,18 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build flash-attn-x86-cpu-cu130-py312-nccl-2.30.7-cusparselt-0.8.1
+        run: cigen build flash-attn-x86-cpu-cu130-py312-nccl-2.30.7-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-0_8_0:
-    name: build torchvision-arm64-h100-cu130-py312-0.25.0-cusparselt-0.8.0
+  build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-on:
+    name: build torchvision-arm64-h100-cu130-py312-0.25.0-cusparselt-on
     needs:
       - plan
       - image-aarch64-cu130-gcc13-py312-8f124a
-      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-0_8_0
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-0_8_0') }}
+      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-on') }}
     runs-on: [self-hosted, arm64-h100]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-8f124a'] }} # zizmor: ignore[unpinned-images]
@@ -1120,54 +1123,18 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torchvision-arm64-h100-cu130-py312-0.25.0-cusparselt-0.8.0
+        run: cigen build torchvision-arm64-h100-cu130-py312-0.25.0-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-torchvision-arm64-h100-cu130-py312-0_29_1:
-    name: build torchvision-arm64-h100-cu130-py312-0.29.1
-    needs: [plan, image-aarch64-cu130-gcc13-py312-8f124a, build-torch-arm64-h100-cu130-py312-2_14_1]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torchvision-arm64-h100-cu130-py312-0_29_1') }}
-    runs-on: [self-hosted, arm64-h100]
-    container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-8f124a'] }} # zizmor: ignore[unpinned-images]
-      credentials:
-        username: ${{ github.actor }}
-        password: ${{ github.token }}
-      volumes: ["/var/cache/cigen:/cigen-cache"]
-      options: "--shm-size 2g"
-    environment: cigen-trusted
-    timeout-minutes: 300
-    permissions:
-      contents: read
-      packages: read
-    steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-      - name: Install cigen
-        run: sh ./workflows/cigen/install.sh .
-      - name: Build
-        env:
-          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_S3_ACCESS_KEY_ID }}
-          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_S3_SECRET_ACCESS_KEY }}
-          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_CACHE_CREDENTIALS }}
-          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
-          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
-          CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torchvision-arm64-h100-cu130-py312-0.29.1
-      - name: Hand the workspace back to the runner's user
-        if: ${{ always() }}
-        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
-
-  build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-0_8_1:
-    name: build torchvision-arm64-h100-cu130-py312-0.29.1-cusparselt-0.8.1
+  build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-off:
+    name: build torchvision-arm64-h100-cu130-py312-0.29.1-cusparselt-off
     needs:
       - plan
       - image-aarch64-cu130-gcc13-py312-8f124a
-      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-0_8_1
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-0_8_1') }}
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-off') }}
     runs-on: [self-hosted, arm64-h100]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-8f124a'] }} # zizmor: ignore[unpinned-images]
@@ -1195,18 +1162,93 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torchvision-arm64-h100-cu130-py312-0.29.1-cusparselt-0.8.1
+        run: cigen build torchvision-arm64-h100-cu130-py312-0.29.1-cusparselt-off
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-torchvision-x86-cpu-cu130-py312-0_25_0-cusparselt-0_8_0:
-    name: build torchvision-x86-cpu-cu130-py312-0.25.0-cusparselt-0.8.0
+  build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-on:
+    name: build torchvision-arm64-h100-cu130-py312-0.29.1-cusparselt-on
+    needs:
+      - plan
+      - image-aarch64-cu130-gcc13-py312-8f124a
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-on') }}
+    runs-on: [self-hosted, arm64-h100]
+    container:
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-8f124a'] }} # zizmor: ignore[unpinned-images]
+      credentials:
+        username: ${{ github.actor }}
+        password: ${{ github.token }}
+      volumes: ["/var/cache/cigen:/cigen-cache"]
+      options: "--shm-size 2g"
+    environment: cigen-trusted
+    timeout-minutes: 300
+    permissions:
+      contents: read
+      packages: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Install cigen
+        run: sh ./workflows/cigen/install.sh .
+      - name: Build
+        env:
+          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_S3_ACCESS_KEY_ID }}
+          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_S3_SECRET_ACCESS_KEY }}
+          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_CACHE_CREDENTIALS }}
+          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
+          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
+          CIGEN_CACHE_DIR: /cigen-cache
+        run: cigen build torchvision-arm64-h100-cu130-py312-0.29.1-cusparselt-on
+      - name: Hand the workspace back to the runner's user
+        if: ${{ always() }}
+        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
+
+  build-torchvision-x86-cpu-cu130-py312-0_25_0-cusparselt-on:
+    name: build torchvision-x86-cpu-cu130-py312-0.25.0-cusparselt-on
+    needs: [plan, image-x86-64-cu130-gcc13-py312-86c8eb, build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-on]
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torchvision-x86-cpu-cu130-py312-0_25_0-cusparselt-on') }}
+    runs-on: [self-hosted, x86-cpu]
+    container:
+      image: ${{ fromJSON(needs.plan.outputs.images)['x86-64-cu130-gcc13-py312-86c8eb'] }} # zizmor: ignore[unpinned-images]
+      credentials:
+        username: ${{ github.actor }}
+        password: ${{ github.token }}
+      volumes: ["/var/cache/cigen:/cigen-cache"]
+      options: "--shm-size 2g"
+    environment: cigen-trusted
+    timeout-minutes: 300
+    permissions:
+      contents: read
+      packages: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Install cigen
+        run: sh ./workflows/cigen/install.sh .
+      - name: Build
+        env:
+          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_S3_ACCESS_KEY_ID }}
+          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_S3_SECRET_ACCESS_KEY }}
+          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_CACHE_CREDENTIALS }}
+          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
+          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
+          CIGEN_CACHE_DIR: /cigen-cache
+        run: cigen build torchvision-x86-cpu-cu130-py312-0.25.0-cusparselt-on
+      - name: Hand the workspace back to the runner's user
+        if: ${{ always() }}
+        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
+
+  build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-off:
+    name: build torchvision-x86-cpu-cu130-py312-0.29.1-cusparselt-off
     needs:
       - plan
       - image-x86-64-cu130-gcc13-py312-86c8eb
-      - build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-0_8_0
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torchvision-x86-cpu-cu130-py312-0_25_0-cusparselt-0_8_0') }}
+      - build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-off
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-off') }}
     runs-on: [self-hosted, x86-cpu]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['x86-64-cu130-gcc13-py312-86c8eb'] }} # zizmor: ignore[unpinned-images]
@@ -1234,15 +1276,15 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torchvision-x86-cpu-cu130-py312-0.25.0-cusparselt-0.8.0
+        run: cigen build torchvision-x86-cpu-cu130-py312-0.29.1-cusparselt-off
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-torchvision-x86-cpu-cu130-py312-0_29_1:
-    name: build torchvision-x86-cpu-cu130-py312-0.29.1
-    needs: [plan, image-x86-64-cu130-gcc13-py312-86c8eb, build-torch-x86-cpu-cu130-py312-2_14_1]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torchvision-x86-cpu-cu130-py312-0_29_1') }}
+  build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-on:
+    name: build torchvision-x86-cpu-cu130-py312-0.29.1-cusparselt-on
+    needs: [plan, image-x86-64-cu130-gcc13-py312-86c8eb, build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-on]
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-on') }}
     runs-on: [self-hosted, x86-cpu]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['x86-64-cu130-gcc13-py312-86c8eb'] }} # zizmor: ignore[unpinned-images]
@@ -1270,57 +1312,18 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torchvision-x86-cpu-cu130-py312-0.29.1
+        run: cigen build torchvision-x86-cpu-cu130-py312-0.29.1-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-0_8_1:
-    name: build torchvision-x86-cpu-cu130-py312-0.29.1-cusparselt-0.8.1
-    needs:
-      - plan
-      - image-x86-64-cu130-gcc13-py312-86c8eb
-      - build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-0_8_1
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-0_8_1') }}
-    runs-on: [self-hosted, x86-cpu]
-    container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['x86-64-cu130-gcc13-py312-86c8eb'] }} # zizmor: ignore[unpinned-images]
-      credentials:
-        username: ${{ github.actor }}
-        password: ${{ github.token }}
-      volumes: ["/var/cache/cigen:/cigen-cache"]
-      options: "--shm-size 2g"
-    environment: cigen-trusted
-    timeout-minutes: 300
-    permissions:
-      contents: read
-      packages: read
-    steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-      - name: Install cigen
-        run: sh ./workflows/cigen/install.sh .
-      - name: Build
-        env:
-          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_S3_ACCESS_KEY_ID }}
-          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_S3_SECRET_ACCESS_KEY }}
-          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_CACHE_CREDENTIALS }}
-          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
-          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
-          CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torchvision-x86-cpu-cu130-py312-0.29.1-cusparselt-0.8.1
-      - name: Hand the workspace back to the runner's user
-        if: ${{ always() }}
-        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
-
-  build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-0_8_0:
-    name: build transformer-engine-arm64-h100-cu130-py312-2.15-cusparselt-0.8.0
+  build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-on:
+    name: build transformer-engine-arm64-h100-cu130-py312-2.15-cusparselt-on
     needs:
       - plan
       - image-aarch64-cu130-gcc13-py312-985c03
-      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-0_8_0
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-0_8_0') }}
+      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-on') }}
     runs-on: [self-hosted, arm64-h100]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-985c03'] }} # zizmor: ignore[unpinned-images]
@@ -1348,54 +1351,18 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build transformer-engine-arm64-h100-cu130-py312-2.15-cusparselt-0.8.0
+        run: cigen build transformer-engine-arm64-h100-cu130-py312-2.15-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-transformer-engine-arm64-h100-cu130-py312-2_19:
-    name: build transformer-engine-arm64-h100-cu130-py312-2.19
-    needs: [plan, image-aarch64-cu130-gcc13-py312-985c03, build-torch-arm64-h100-cu130-py312-2_14_1]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-transformer-engine-arm64-h100-cu130-py312-2_19') }}
-    runs-on: [self-hosted, arm64-h100]
-    container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-985c03'] }} # zizmor: ignore[unpinned-images]
-      credentials:
-        username: ${{ github.actor }}
-        password: ${{ github.token }}
-      volumes: ["/var/cache/cigen:/cigen-cache"]
-      options: "--shm-size 2g"
-    environment: cigen-trusted
-    timeout-minutes: 1560
-    permissions:
-      contents: read
-      packages: read
-    steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-      - name: Install cigen
-        run: sh ./workflows/cigen/install.sh .
-      - name: Build
-        env:
-          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_S3_ACCESS_KEY_ID }}
-          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_S3_SECRET_ACCESS_KEY }}
-          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_CACHE_CREDENTIALS }}
-          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
-          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
-          CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build transformer-engine-arm64-h100-cu130-py312-2.19
-      - name: Hand the workspace back to the runner's user
-        if: ${{ always() }}
-        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
-
-  build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-0_8_1:
-    name: build transformer-engine-arm64-h100-cu130-py312-2.19-cusparselt-0.8.1
+  build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-off:
+    name: build transformer-engine-arm64-h100-cu130-py312-2.19-cusparselt-off
     needs:
       - plan
       - image-aarch64-cu130-gcc13-py312-985c03
-      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-0_8_1
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-0_8_1') }}
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-off') }}
     runs-on: [self-hosted, arm64-h100]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-985c03'] }} # zizmor: ignore[unpinned-images]
@@ -1423,15 +1390,54 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build transformer-engine-arm64-h100-cu130-py312-2.19-cusparselt-0.8.1
+        run: cigen build transformer-engine-arm64-h100-cu130-py312-2.19-cusparselt-off
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-transformer-engine-x86-cpu-cu130-py312-2_15-cusparselt-0_8_0:
-    name: build transformer-engine-x86-cpu-cu130-py312-2.15-cusparselt-0.8.0
-    needs: [plan, image-x86-64-cu130-gcc13-py312, build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-0_8_0]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-transformer-engine-x86-cpu-cu130-py312-2_15-cusparselt-0_8_0') }}
+  build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-on:
+    name: build transformer-engine-arm64-h100-cu130-py312-2.19-cusparselt-on
+    needs:
+      - plan
+      - image-aarch64-cu130-gcc13-py312-985c03
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-on') }}
+    runs-on: [self-hosted, arm64-h100]
+    container:
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-985c03'] }} # zizmor: ignore[unpinned-images]
+      credentials:
+        username: ${{ github.actor }}
+        password: ${{ github.token }}
+      volumes: ["/var/cache/cigen:/cigen-cache"]
+      options: "--shm-size 2g"
+    environment: cigen-trusted
+    timeout-minutes: 1560
+    permissions:
+      contents: read
+      packages: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Install cigen
+        run: sh ./workflows/cigen/install.sh .
+      - name: Build
+        env:
+          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_S3_ACCESS_KEY_ID }}
+          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_S3_SECRET_ACCESS_KEY }}
+          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_CACHE_CREDENTIALS }}
+          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
+          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
+          CIGEN_CACHE_DIR: /cigen-cache
+        run: cigen build transformer-engine-arm64-h100-cu130-py312-2.19-cusparselt-on
+      - name: Hand the workspace back to the runner's user
+        if: ${{ always() }}
+        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
+
+  build-transformer-engine-x86-cpu-cu130-py312-2_15-cusparselt-on:
+    name: build transformer-engine-x86-cpu-cu130-py312-2.15-cusparselt-on
+    needs: [plan, image-x86-64-cu130-gcc13-py312, build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-on]
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-transformer-engine-x86-cpu-cu130-py312-2_15-cusparselt-on') }}
     runs-on: [self-hosted, x86-cpu]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['x86-64-cu130-gcc13-py312'] }} # zizmor: ignore[unpinned-images]
@@ -1459,15 +1465,15 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build transformer-engine-x86-cpu-cu130-py312-2.15-cusparselt-0.8.0
+        run: cigen build transformer-engine-x86-cpu-cu130-py312-2.15-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-transformer-engine-x86-cpu-cu130-py312-2_19:
-    name: build transformer-engine-x86-cpu-cu130-py312-2.19
-    needs: [plan, image-x86-64-cu130-gcc13-py312, build-torch-x86-cpu-cu130-py312-2_14_1]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-transformer-engine-x86-cpu-cu130-py312-2_19') }}
+  build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-off:
+    name: build transformer-engine-x86-cpu-cu130-py312-2.19-cusparselt-off
+    needs: [plan, image-x86-64-cu130-gcc13-py312, build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-off]
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-off') }}
     runs-on: [self-hosted, x86-cpu]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['x86-64-cu130-gcc13-py312'] }} # zizmor: ignore[unpinned-images]
@@ -1495,15 +1501,15 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build transformer-engine-x86-cpu-cu130-py312-2.19
+        run: cigen build transformer-engine-x86-cpu-cu130-py312-2.19-cusparselt-off
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-0_8_1:
-    name: build transformer-engine-x86-cpu-cu130-py312-2.19-cusparselt-0.8.1
-    needs: [plan, image-x86-64-cu130-gcc13-py312, build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-0_8_1]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-0_8_1') }}
+  build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-on:
+    name: build transformer-engine-x86-cpu-cu130-py312-2.19-cusparselt-on
+    needs: [plan, image-x86-64-cu130-gcc13-py312, build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-on]
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-on') }}
     runs-on: [self-hosted, x86-cpu]
     container:
       image: ${{ fromJSON(needs.plan.outputs.images)['x86-64-cu130-gcc13-py312'] }} # zizmor: ignore[unpinned-images]
@@ -1531,7 +1537,7 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build transformer-engine-x86-cpu-cu130-py312-2.19-cusparselt-0.8.1
+        run: cigen build transformer-engine-x86-cpu-cu130-py312-2.19-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
@@ -1615,8 +1621,8 @@ jobs:
     needs:
       - plan
       - image-aarch64-cu130-gcc13-py312-985c03
-      - build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-0_8_1
-      - build-torch-arm64-h100-cu130-py312-main-cusparselt-0_8_1
+      - build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on
+      - build-torch-arm64-h100-cu130-py312-main-cusparselt-on
     if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'test-nightly-arm64-h100-cu130-py312') }}
     runs-on: [self-hosted, arm64-h100]
     container:
@@ -1652,11 +1658,11 @@ jobs:
     needs:
       - plan
       - image-aarch64-cu130-gcc13-py312-8f124a
-      - build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-0_8_0
+      - build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-on
       - build-nccl-arm64-h100-cu130-2_28_9
-      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-0_8_0
-      - build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-0_8_0
-      - build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-0_8_0
+      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on
+      - build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-on
+      - build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-on
     if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'test-train-lts-arm64-h100-cu130-py312-cusparselt-on') }}
     runs-on: [self-hosted, arm64-h100]
     container:
@@ -1692,11 +1698,11 @@ jobs:
     needs:
       - plan
       - image-x86-64-cu130-gcc13-py312-86c8eb
-      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_28_9-cusparselt-0_8_0
+      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_28_9-cusparselt-on
       - build-nccl-x86-cpu-cu130-2_28_9
-      - build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-0_8_0
-      - build-torchvision-x86-cpu-cu130-py312-0_25_0-cusparselt-0_8_0
-      - build-transformer-engine-x86-cpu-cu130-py312-2_15-cusparselt-0_8_0
+      - build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-on
+      - build-torchvision-x86-cpu-cu130-py312-0_25_0-cusparselt-on
+      - build-transformer-engine-x86-cpu-cu130-py312-2_15-cusparselt-on
     if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'test-train-lts-x86-a100-cu130-py312-cusparselt-on') }}
     runs-on: [x86-a100]
     container:
@@ -1731,11 +1737,11 @@ jobs:
     needs:
       - plan
       - image-aarch64-cu130-gcc13-py312-8f124a
-      - build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1
+      - build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-off
       - build-nccl-arm64-h100-cu130-2_30_7
-      - build-torch-arm64-h100-cu130-py312-2_14_1
-      - build-torchvision-arm64-h100-cu130-py312-0_29_1
-      - build-transformer-engine-arm64-h100-cu130-py312-2_19
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off
+      - build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-off
+      - build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-off
     if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'test-train-next-arm64-h100-cu130-py312-cusparselt-off') }}
     runs-on: [self-hosted, arm64-h100]
     container:
@@ -1771,11 +1777,11 @@ jobs:
     needs:
       - plan
       - image-aarch64-cu130-gcc13-py312-8f124a
-      - build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-0_8_1
+      - build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-on
       - build-nccl-arm64-h100-cu130-2_30_7
-      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-0_8_1
-      - build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-0_8_1
-      - build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-0_8_1
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on
+      - build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-on
+      - build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-on
     if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'test-train-next-arm64-h100-cu130-py312-cusparselt-on') }}
     runs-on: [self-hosted, arm64-h100]
     container:
@@ -1811,11 +1817,11 @@ jobs:
     needs:
       - plan
       - image-x86-64-cu130-gcc13-py312-86c8eb
-      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7
+      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-off
       - build-nccl-x86-cpu-cu130-2_30_7
-      - build-torch-x86-cpu-cu130-py312-2_14_1
-      - build-torchvision-x86-cpu-cu130-py312-0_29_1
-      - build-transformer-engine-x86-cpu-cu130-py312-2_19
+      - build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-off
+      - build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-off
+      - build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-off
     if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'test-train-next-x86-a100-cu130-py312-cusparselt-off') }}
     runs-on: [x86-a100]
     container:
@@ -1850,11 +1856,11 @@ jobs:
     needs:
       - plan
       - image-x86-64-cu130-gcc13-py312-86c8eb
-      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-0_8_1
+      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-on
       - build-nccl-x86-cpu-cu130-2_30_7
-      - build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-0_8_1
-      - build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-0_8_1
-      - build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-0_8_1
+      - build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-on
+      - build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-on
+      - build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-on
     if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'test-train-next-x86-a100-cu130-py312-cusparselt-on') }}
     runs-on: [x86-a100]
     container:
@@ -2408,36 +2414,36 @@ jobs:
       - build-nccl-arm64-h100-cu130-2_30_7
       - build-nccl-x86-cpu-cu130-2_28_9
       - build-nccl-x86-cpu-cu130-2_30_7
-      - build-torch-arm64-h100-cu130-py312-main-cusparselt-0_8_1
+      - build-torch-arm64-h100-cu130-py312-main-cusparselt-on
       - build-torch-x86-cpu-cpu-py311
       - build-torch-x86-cpu-cpu-py312
-      - build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-0_8_1
-      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-0_8_0
-      - build-torch-arm64-h100-cu130-py312-2_14_1
-      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-0_8_1
-      - build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-0_8_0
-      - build-torch-x86-cpu-cu130-py312-2_14_1
-      - build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-0_8_1
+      - build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on
+      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on
+      - build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-on
+      - build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-off
+      - build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-on
       - build-torchvision-x86-cpu-cpu-py311
       - build-torchvision-x86-cpu-cpu-py312
-      - build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-0_8_0
-      - build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1
-      - build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-0_8_1
-      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_28_9-cusparselt-0_8_0
-      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7
-      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-0_8_1
-      - build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-0_8_0
-      - build-torchvision-arm64-h100-cu130-py312-0_29_1
-      - build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-0_8_1
-      - build-torchvision-x86-cpu-cu130-py312-0_25_0-cusparselt-0_8_0
-      - build-torchvision-x86-cpu-cu130-py312-0_29_1
-      - build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-0_8_1
-      - build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-0_8_0
-      - build-transformer-engine-arm64-h100-cu130-py312-2_19
-      - build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-0_8_1
-      - build-transformer-engine-x86-cpu-cu130-py312-2_15-cusparselt-0_8_0
-      - build-transformer-engine-x86-cpu-cu130-py312-2_19
-      - build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-0_8_1
+      - build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-on
+      - build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-off
+      - build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-on
+      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_28_9-cusparselt-on
+      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-off
+      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-on
+      - build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-on
+      - build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-off
+      - build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-on
+      - build-torchvision-x86-cpu-cu130-py312-0_25_0-cusparselt-on
+      - build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-off
+      - build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-on
+      - build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-on
+      - build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-off
+      - build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-on
+      - build-transformer-engine-x86-cpu-cu130-py312-2_15-cusparselt-on
+      - build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-off
+      - build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-on
       - test-cpu-x86-cpu-cpu-py311
       - test-cpu-x86-cpu-cpu-py312
       - test-nightly-arm64-h100-cu130-py312
@@ -2503,36 +2509,36 @@ jobs:
       - build-nccl-arm64-h100-cu130-2_30_7
       - build-nccl-x86-cpu-cu130-2_28_9
       - build-nccl-x86-cpu-cu130-2_30_7
-      - build-torch-arm64-h100-cu130-py312-main-cusparselt-0_8_1
+      - build-torch-arm64-h100-cu130-py312-main-cusparselt-on
       - build-torch-x86-cpu-cpu-py311
       - build-torch-x86-cpu-cpu-py312
-      - build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-0_8_1
-      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-0_8_0
-      - build-torch-arm64-h100-cu130-py312-2_14_1
-      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-0_8_1
-      - build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-0_8_0
-      - build-torch-x86-cpu-cu130-py312-2_14_1
-      - build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-0_8_1
+      - build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on
+      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on
+      - build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-on
+      - build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-off
+      - build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-on
       - build-torchvision-x86-cpu-cpu-py311
       - build-torchvision-x86-cpu-cpu-py312
-      - build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-0_8_0
-      - build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1
-      - build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-0_8_1
-      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_28_9-cusparselt-0_8_0
-      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7
-      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-0_8_1
-      - build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-0_8_0
-      - build-torchvision-arm64-h100-cu130-py312-0_29_1
-      - build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-0_8_1
-      - build-torchvision-x86-cpu-cu130-py312-0_25_0-cusparselt-0_8_0
-      - build-torchvision-x86-cpu-cu130-py312-0_29_1
-      - build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-0_8_1
-      - build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-0_8_0
-      - build-transformer-engine-arm64-h100-cu130-py312-2_19
-      - build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-0_8_1
-      - build-transformer-engine-x86-cpu-cu130-py312-2_15-cusparselt-0_8_0
-      - build-transformer-engine-x86-cpu-cu130-py312-2_19
-      - build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-0_8_1
+      - build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-on
+      - build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-off
+      - build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-on
+      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_28_9-cusparselt-on
+      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-off
+      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-on
+      - build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-on
+      - build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-off
+      - build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-on
+      - build-torchvision-x86-cpu-cu130-py312-0_25_0-cusparselt-on
+      - build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-off
+      - build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-on
+      - build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-on
+      - build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-off
+      - build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-on
+      - build-transformer-engine-x86-cpu-cu130-py312-2_15-cusparselt-on
+      - build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-off
+      - build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-on
       - test-cpu-x86-cpu-cpu-py311
       - test-cpu-x86-cpu-cpu-py312
       - test-nightly-arm64-h100-cu130-py312

@@ -1,12 +1,11 @@
 """Problems and failures, and how they are shown."""
 
-import difflib
 import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Severity = Literal["error", "warning"]
 
@@ -19,8 +18,7 @@ _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+(?=@)")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
-@dataclass(frozen=True, order=True)
-class Location:
+class Location(NamedTuple):
     file: str
     line: int = 1
     column: int = 1
@@ -137,6 +135,8 @@ def in_reading_order(problems: Iterable[Problem]) -> list[Problem]:
 
 def suggest(word: str, choices: Iterable[str], otherwise: str = "") -> str:
     """A mend for a name that is not among `choices`: the nearest one, or else the list."""
+    import difflib
+
     by_folded = {choice.lower().replace("_", "-"): choice for choice in sorted(choices)}
     folded = word[:100].lower().replace("_", "-")
     if near := difflib.get_close_matches(folded, list(by_folded)[:2000], n=8, cutoff=0.6):

@@ -1,7 +1,6 @@
 """Writes that a reader sees whole or not at all."""
 
 import os
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,7 +13,7 @@ PARTIAL_SUFFIX = ".partial"
 def beside(target: Path) -> Iterator[Path]:
     """A name for a draft of `target`, on the same file system. What is left of it is removed."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{secrets.token_hex(8)}{PARTIAL_SUFFIX}")
+    draft = target.with_name(f".{os.urandom(8).hex()}{PARTIAL_SUFFIX}")
     try:
         yield draft
     finally:

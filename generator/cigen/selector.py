@@ -5,11 +5,14 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Generic, TypeVar
 
 from packaging.version import Version
 
 from cigen import spelling
 from cigen.diagnostics import Invalid, quote
+
+T = TypeVar("T")
 
 # What is true of one configuration. A name that is missing has the value `none`.
 Facts = Mapping[str, str]
@@ -64,13 +67,31 @@ class Selector:
     terms: tuple[Term, ...] = ()
 
     def matches(self, facts: Facts) -> bool:
-        return all(term.matches(facts) for term in self.terms)
+        for term in self.terms:  # noqa: SIM110 - a generator would double the time of planning's most frequent call.
+            if not _fits(term.name, term.options, facts.get(term.name, spelling.NONE)):
+                return False
+        return True
 
     def names(self, name: str) -> bool:
         return any(term.name == name for term in self.terms)
 
     def __str__(self) -> str:
         return "{" + ", ".join(map(str, self.terms)) + "}"
+
+
+class Sieve(Generic[T]):
+    """Things that each apply where a selector matches. It judges once for each set of the facts that they ask for."""
+
+    def __init__(self, things: Iterable[tuple[Selector, T]]) -> None:
+        self._things = list(things)
+        self._names = list({term.name for chosen, _ in self._things for term in chosen.terms})
+        self._known: dict[tuple[str | None, ...], list[T]] = {}
+
+    def __call__(self, facts: Facts) -> list[T]:
+        key = tuple(map(facts.get, self._names))
+        if (found := self._known.get(key)) is None:
+            found = self._known[key] = [thing for chosen, thing in self._things if chosen.matches(facts)]
+        return found
 
 
 def canonical_name(text: str) -> str:

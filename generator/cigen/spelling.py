@@ -114,6 +114,7 @@ def series(version: str) -> str:
     return ".".join(version.split(".")[:2])
 
 
+@lru_cache(maxsize=256)
 def cuda_tag(toolkit: str) -> str:
     return "cpu" if toolkit == NONE else "cu" + series(toolkit).replace(".", "")
 
@@ -164,6 +165,7 @@ def duration(text: str) -> int:
     return round(sum(float(n) * _SECONDS[unit[0]] for n, unit in re.findall(_DURATION_PART, bare)))
 
 
+@lru_cache(maxsize=4096)
 def slug(text: str) -> str:
     """Any text as a part of an id."""
     return re.sub(r"[^a-z0-9.]+|\.\.+", "-", text.lower()).strip("-.")[:60]

@@ -202,7 +202,7 @@ def test_an_error_while_writing_leaves_the_old_output_whole(fleet, monkeypatch, 
     ("addition", "words"),
     [
         ("steps: {test: {after: '" + "echo; " * 3600 + "'}}\n", "21,000 characters"),
-        ("steps: {build: {after: ['" + "', '".join(["echo; " * 3400] * 4) + "']}}\n", "512,000"),
+        ("steps: {build: {after: ['" + "', '".join(["echo; " * 3400] * 30) + "']}}\n", "512,000"),
         ("recipes: {torch: {test: {a: {run: x, timeout: 4d}, b: {run: x, timeout: 4d}}}}\n", "five days"),
     ],
     ids=["script", "file", "time"],
@@ -228,7 +228,7 @@ def nested(depth):
 )
 def test_limits_that_no_matrix_reaches_easily(jobs, words):
     with pytest.raises(BadInput, match=words):
-        limits.check("x.yml", {"jobs": jobs}, "")
+        limits.spell("x.yml", {}, (limits.measure(*pair) for pair in jobs.items()))
 
 
 def test_the_copy_of_cigen_is_committed_though_wheels_are_ignored_and_lfs_files_are_fetched(pair):

@@ -198,3 +198,19 @@ def pip_install(requirements, folder, *options):
     python = folder / "bin/python"
     sh(sys.executable, "-m", "pip", "--python", python, "install", "--no-index", "-r", requirements, *options)
     return python
+
+
+def large_matrix(size):
+    """The whole stack, in 200 configurations for each variant. No two share a torch."""
+    versions = {"nccl": "2.28.9", "torchvision": "0.25.0", "flash-attn": "2.8.3", "transformer-engine": "2.15"}
+    flags = {"USE_CUSPARSELT": [True, False], "USE_KINETO": [True, False]}
+    gpus = {"h100": "aarch64", "b200": "aarch64", "a100": "x86_64", "l40s": "x86_64", "h200": "x86_64"}
+    stack = {
+        "runner": list(gpus),
+        "python": ["3.10", "3.11", "3.12", "3.13", "3.14"],
+        "cuda": ["12.8", "13.0"],
+        "packages": {"torch": {"version": "2.10.0", "flags": flags}, **versions},
+        "variants": {f"v{number}": {"torch": {"rebuild": number}} for number in range(size // 200)},
+    }
+    runners = {gpu: {"arch": arch, "gpu": gpu, "gpus": 2, "driver": "580.65.06"} for gpu, arch in gpus.items()}
+    return {"store": "s3://wheels/store", "index": "s3://wheels/index", "runners": runners, "stacks": {"train": stack}}

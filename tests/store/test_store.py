@@ -16,7 +16,8 @@ import pytest
 
 from cigen import digests
 from cigen.diagnostics import Failed
-from cigen.model.records import BuildRecord, Damaged, Wheel
+from cigen.model.formats import Damaged
+from cigen.model.records import BuildRecord, Wheel
 from cigen.model.storage import S3Access
 from cigen.store import backend
 from cigen.store.backend import Refused

@@ -1,6 +1,7 @@
 """What cigen knows of GPUs, toolkits and packages. The facts are data files, each with its source."""
 
 import tomllib
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -56,12 +57,20 @@ def cache_faults(tool: str) -> list[dict[str, str]]:
     return list(_facts("caches").get(tool, []))
 
 
+@cache
 def recipe_names() -> list[str]:
     return sorted(file.parent.name for file in _HERE.glob("recipes/*/recipe.yaml"))
 
 
-def recipe(name: str) -> document.Node:
-    return document.read(_HERE / "recipes" / name / "recipe.yaml", f"{BUILT_IN}/{name}/recipe.yaml", [])
+def recipes(words: Iterable[str]) -> dict[str, document.Node]:
+    """The recipes that are among these words, and those that they bring or need."""
+    found, waiting = {}, sorted(set(words).intersection(recipe_names()))
+    for name in waiting:
+        found[name] = document.read(_HERE / "recipes" / name / "recipe.yaml", f"{BUILT_IN}/{name}/recipe.yaml", [])
+        entries = found[name].entries or {}
+        related = {word for key in ("libraries", "needs") if key in entries for word in entries[key][1].words()}
+        waiting += sorted(related.intersection(recipe_names()).difference(waiting))
+    return found
 
 
 def recipe_file(package: str, name: str) -> Path | None:

@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from gc import freeze, set_threshold
 from importlib import import_module
 from types import FrameType
 
@@ -58,6 +59,10 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
 def main() -> None:
     # A cancelled job must end its compilers and its cache server too.
     signal.signal(signal.SIGTERM, _interrupt)
+    set_threshold(200_000, 50, 100)  # A plan is millions of objects and no garbage.
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    cigen(prog_name="cigen")
+    try:
+        cigen(prog_name="cigen")
+    finally:
+        freeze()  # Or the interpreter would go through them all once more before it ends.

@@ -17,46 +17,32 @@ def command() -> None:
 
 
 @command.command("plan")
+@click.option("--parts", "has_parts", is_flag=True, help="List the parts that have work, in a workflow that is split.")
+@click.option("--part", type=click.IntRange(1), help="List the jobs of this part alone.")
 @json_option
 @project_options
-def plan(as_json: bool) -> None:
+def plan(has_parts: bool, part: int | None, as_json: bool) -> None:
     """List the jobs that have work, as the outputs of this step."""
     from cigen.jobs import event
     from cigen.jobs.context import Context
-    from cigen.pipeline import difference, pending, scope
+    from cigen.pipeline import difference, opening
     from cigen.plan.build import Build
-    from cigen.plan.jobs import jobs
     from cigen.report import tables
 
     context = Context(load_plan(warnings=False), event.current())
-    has_store = not context.event.is_fork
-    if has_store:
-        context.open_store()
-    if context.event.trusted:
-        context.index.backend.reach()
-        pending.warn_of_departed(context)
-    run = scope.of_run(context)
-    images: dict[str, str] = {}
-    if has_store:
-        todo, images = pending.with_work(context, run.configurations)
-    else:
-        known = run.base.keys if run.base else set()
-        every = jobs(context.plan, run.configurations, publishing=False)
-        todo = [j for j in every if not isinstance(j.subject, Build) or context.keys.of(j.subject) not in known]
-    outputs = {
-        "todo": [job.id for job in todo] if has_store else [],
-        "withheld": 0 if has_store else len(todo),
-        "changed": pending.changed_since_last_push(context, todo) if has_store and not context.event.trusted else [],
-        "images": images,
-        "commits": context.keys.commits,
-    }
+    found = opening.of_part(context, part) if part else opening.of_run(context, has_parts=has_parts)
+    outputs = {name: getattr(found, name) for name in ("todo", "withheld", "held", "changed", "images")}
+    outputs["commits"] = context.keys.commits
     event.write_to("GITHUB_OUTPUT", "".join(f"{name}={json.dumps(value)}\n" for name, value in outputs.items()))
     if as_json:
         print_json({"format": tables.FORMAT, **outputs})
         return
-    builds = [job.subject for job in todo if isinstance(job.subject, Build)]
-    click.echo(tables.rebuilds_text([difference.rebuild(context, b, run.base, ask_store=has_store) for b in builds]))
-    click.echo("\n".join([f"{count(len(todo), 'job')} with work.", *(f"  {job.id}" for job in todo)]))
+    builds = [job.subject for job in found.work if isinstance(job.subject, Build)]
+    rebuilds = [
+        difference.rebuild(context, build, found.scope.base, ask_store=not context.event.is_fork) for build in builds
+    ]
+    click.echo(tables.rebuilds_text(rebuilds))
+    click.echo("\n".join([f"{count(len(found.work), 'job')} with work.", *(f"  {job.id}" for job in found.work)]))
 
 
 @command.command("image")
@@ -85,14 +71,14 @@ def report() -> None:
     """Write the run's summary, and the same as a comment on its pull request."""
     from cigen.jobs import event
     from cigen.jobs.context import Context
-    from cigen.pipeline import gate, scope
+    from cigen.pipeline import gate, opening, scope
     from cigen.report import markdown, pages
 
     context = Context(load_plan(warnings=False), event.current())
     happening, matrix = context.event, context.plan.matrix
     results = gate.parse(os.environ.get("CIGEN_RESULTS", ""))
     run = scope.of_run(context)
-    headline, sections = markdown.run_report(context, run, results)
+    headline, sections = markdown.run_report(context, run, opening.by_job(context, run, results))
     summary = markdown.fit(headline, sections, markdown.SUMMARY_BYTES)
     event.write_to("GITHUB_STEP_SUMMARY", summary)
     click.echo(summary)

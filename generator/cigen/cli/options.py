@@ -90,7 +90,7 @@ def known_recipes() -> dict[str, "Recipe"]:
 
     root, matrix = _project()
     if matrix != project.DEFAULT_MATRIX or (root / matrix).is_dir():
-        return load_plan(warnings=False).matrix.recipes
+        return project.built_in_recipes() | load_plan(warnings=False).matrix.recipes
     return project.built_in_recipes()
 
 

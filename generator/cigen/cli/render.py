@@ -19,10 +19,11 @@ def command(check: bool, as_json: bool) -> None:
     from cigen.render.steps import Steps
 
     plan = load_plan()
-    files = output.render(plan)
+    rendered = output.render(plan)
+    files = rendered.files
     changes = output.changes(plan, files)
     if not check:
-        show(output.warnings(plan))
+        show(rendered.warnings)
         output.apply(plan.root, changes)
     if as_json:
         changed = [{"path": change.path, "removed": change.new is None} for change in changes]

@@ -12,6 +12,6 @@ def command() -> None:
     Example:
       cigen schema > cigen.schema.json
     """
-    from cigen.model.matrix import json_schema
+    from cigen.model.schema import json_schema
 
     print_json(json_schema())

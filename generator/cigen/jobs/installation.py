@@ -16,8 +16,8 @@ from cigen.resolve import downloads, environments, sources
 from cigen.resolve.uv import Venv
 
 _WHAT_A_SUITE_SEES = "\nA suite sees only the files that it names or lists in `files`, and the tools in `requires`."
-# These would change what a pass means, and are not in the evidence's hash.
-_NOT_INHERITED = ("PYTHONPATH", "PYTHONHOME", "PYTHONOPTIMIZE", "PYTEST_ADDOPTS", "VIRTUAL_ENV")
+# These would change what a pass means, and are not in the evidence's hash. The last would slow every import.
+_NOT_INHERITED = ("PYTHONPATH", "PYTHONHOME", "PYTHONOPTIMIZE", "PYTEST_ADDOPTS", "PYTHONDONTWRITEBYTECODE")
 
 
 class Installation:

@@ -43,6 +43,14 @@ class Node:
             return {key: node.data() for key, (_, node) in self.entries.items()}
         return self.text
 
+    def words(self) -> Iterator[str]:
+        """Every key and value in it that may name a package, as packages are spelt."""
+        for text in (self.text or "", *(self.entries or ())):
+            if 0 < len(text) < 200:
+                yield from (re.sub(r"[-_.]+", "-", word.strip().lower()) for word in (text, text.rpartition(".")[0]))
+        for node in (*(self.items or ()), *(node for _, node in (self.entries or {}).values())):
+            yield from node.words()
+
     @property
     def is_null(self) -> bool:
         return self.text is None and self.items is None and self.entries is None

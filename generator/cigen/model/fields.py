@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable
+from functools import cache
 from pathlib import PurePosixPath
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Self, TypeVar, cast
 
-from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import (
     BaseModel,
     BeforeValidator,
@@ -24,6 +24,8 @@ from cigen.diagnostics import MAX_PROBLEMS, Invalid, quote, redact, suggest
 T = TypeVar("T")
 
 MAX_JOB_SECONDS = 5 * 86400  # GitHub ends a self-hosted job after five days.
+
+_PLAIN_REQUIREMENT = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*(\[[a-z0-9]+\])?((<|>=|==)[0-9]+(\.[0-9]+)*|==[0-9]+\.\*)?")
 
 # An editor's YAML parser has typed the values before its schema sees them.
 SCALAR_SCHEMA: dict[str, Any] = {"type": ["string", "number", "boolean"]}
@@ -171,16 +173,25 @@ def _relative_path(text: str) -> str:
 
 
 def _requirement(text: str) -> str:
-    return str(Requirement(_requirement_template(text, placeholders=False)))
+    return _normal_requirement(_address(text), text)
 
 
-def _requirement_template(text: str, *, placeholders: bool = True) -> str:
+def _requirement_template(text: str) -> str:
     line = _address(text)
-    try:
-        Requirement(re.sub(r"\{\w+\}", "0", line) if placeholders else line)
-    except InvalidRequirement:
-        raise Invalid(f"{quote(text)} is no requirement", "Write it like numpy>=2.") from None
+    # Only its form matters here, and one extra is as good as several.
+    _normal_requirement(re.sub(r"\{\w+\}", "0", re.sub(r"(?<=\[)([a-z]+,)+(?=[a-z]+\])", "", line)), text)
     return line
+
+
+def _normal_requirement(line: str, typed: str) -> str:
+    if _PLAIN_REQUIREMENT.fullmatch(line):  # As are the built-in ones. The parser takes long to import.
+        return line
+    from packaging.requirements import InvalidRequirement, Requirement
+
+    try:
+        return str(Requirement(line))
+    except InvalidRequirement:
+        raise Invalid(f"{quote(typed)} is no requirement", "Write it like numpy>=2.") from None
 
 
 def _timeout(text: str) -> int:
@@ -260,11 +271,7 @@ class Settings(BaseModel):
     """A mapping that people write: frozen, with hyphens in its keys, and no key that is unknown."""
 
     model_config = ConfigDict(
-        frozen=True,
-        extra="forbid",
-        alias_generator=lambda name: name.rstrip("_").replace("_", "-"),
-        use_attribute_docstrings=True,
-        defer_build=True,
+        frozen=True, extra="forbid", alias_generator=lambda name: name.rstrip("_").replace("_", "-"), defer_build=True
     )
 
     @model_validator(mode="before")
@@ -272,7 +279,7 @@ class Settings(BaseModel):
     def _known_keys(cls, given: object) -> object:
         if not isinstance(given, dict):
             return given
-        required = {str(field.alias): field.is_required() for field in cls.model_fields.values()}
+        required = _required(cls)
         # x- keys are a place for anchors; and a section whose lines are all commented out is absent.
         kept = {
             key: value
@@ -287,6 +294,16 @@ class Settings(BaseModel):
         return kept
 
     @classmethod
+    def usual(cls) -> Self:
+        """With every default. Calling the class would build a schema of its own, at every start."""
+        return cast(Self, cls.model_construct())
+
+    @classmethod
     def noun(cls) -> str:
         words = re.sub(r"(?<!^)(?=[A-Z])", " ", cls.__name__).lower()
         return f"{'an' if words[0] in 'aeiou' else 'a'} {words}"
+
+
+@cache
+def _required(kind: type[Settings]) -> dict[str, bool]:
+    return {str(field.alias): field.is_required() for field in kind.model_fields.values()}

@@ -57,7 +57,7 @@ class ImageContents(Settings):
 
     base: Image | None = None
     """The image to start from, with apt or dnf. For a CUDA stack it must hold the toolkit. By default, NVIDIA's."""
-    packages: Packages = Field(default_factory=SystemPackages)
+    packages: Packages = Field(default_factory=SystemPackages.usual)
     """More system packages."""
     steps: Many[Text] = ()
     """Shell commands to run last."""

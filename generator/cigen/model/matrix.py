@@ -1,6 +1,6 @@
 """The whole matrix. This model is its only definition: the JSON Schema is derived from it."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
@@ -33,9 +33,9 @@ class Matrix(Settings):
     """The version of this format."""
     store: Annotated[StoreSection, short_for("url")] | None = None
     """Where wheels and evidence are kept. CIGEN_STORE overrides it."""
-    index: Annotated[IndexSection, short_for("url")] = Field(default_factory=IndexSection)
+    index: Annotated[IndexSection, short_for("url")] = Field(default_factory=IndexSection.usual)
     """Where releases are published. CIGEN_INDEX overrides it."""
-    cache: Annotated[CacheSection, short_for("tool")] = Field(default_factory=CacheSection)
+    cache: Annotated[CacheSection, short_for("tool")] = Field(default_factory=CacheSection.usual)
     """The compiler cache; or just its tool."""
     runners: Annotated[dict[str, Runner], keyed_by(spelling.name)] = Field(default_factory=dict)
     """Classes of machines, by name."""
@@ -51,31 +51,15 @@ class Matrix(Settings):
     """CUDA releases that cigen does not know."""
     rules: Many[Rule] = ()
     """Your own rules."""
-    bench: Annotated[BenchSection | None, SWITCHABLE] = Field(default_factory=BenchSection)
+    bench: Annotated[BenchSection | None, SWITCHABLE] = Field(default_factory=BenchSection.usual)
     """How benchmarks are judged; false for no bench jobs."""
-    images: ImagesSection = Field(default_factory=ImagesSection)
+    images: ImagesSection = Field(default_factory=ImagesSection.usual)
     """The generated builder images."""
-    triggers: TriggersSection = Field(default_factory=TriggersSection)
+    triggers: TriggersSection = Field(default_factory=TriggersSection.usual)
     """When the workflows run."""
-    steps: StepsSection = Field(default_factory=StepsSection)
+    steps: StepsSection = Field(default_factory=StepsSection.usual)
     """Your own steps before and after jobs."""
-    github: GithubSection = Field(default_factory=GithubSection)
+    github: GithubSection = Field(default_factory=GithubSection.usual)
     """The control runner, the trusted environment, action pins and the source of cigen."""
-    output: Annotated[OutputSection, short_for("workflows")] = Field(default_factory=OutputSection)
+    output: Annotated[OutputSection, short_for("workflows")] = Field(default_factory=OutputSection.usual)
     """Where generated files go; or just the folder of the workflows."""
-
-
-def json_schema() -> dict[str, Any]:
-    """For editors. It knows the shape of a matrix; only `cigen validate` knows what the names mean."""
-    schema = Matrix.model_json_schema()
-    for mapping in (schema, *schema["$defs"].values()):
-        mapping["patternProperties"] = {"^x-": {"description": "Ignored. A place for anchors."}}
-        for name, setting in mapping["properties"].items():
-            described = {"description": setting["description"]}
-            # Defaults are in the model's units (seconds, bytes), which nobody may type.
-            form = {k: v for k, v in setting.items() if k not in ("description", "title", "default")}
-            forms = form.get("anyOf", [form])
-            if name not in mapping.get("required", ()) and {"type": "null"} not in forms:
-                form = {"anyOf": [*forms, {"type": "null"}]}
-            mapping["properties"][name] = described | form
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}

@@ -1,6 +1,6 @@
 """Matrix files become one model, with every fault reported where it stands."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -58,13 +58,13 @@ class Reading:
             raise InvalidMatrix(self.problems)
 
 
-def read(root: Path, where: Path, built_in: Mapping[str, Node]) -> Reading:
-    """Read the file or folder `where`. The user's recipes are laid over the built-in ones."""
+def read(root: Path, where: Path, built_in: Callable[[set[str]], Mapping[str, Node]]) -> Reading:
+    """Read the file or folder `where`. The user's recipes are laid over those that `built_in` has for its words."""
     files = _files(root, where)
     problems: list[Problem] = []
     dropped: set[Address] = set()
     tree = _merged(root, files, problems, dropped)
-    _lay_over(tree, built_in)
+    _lay_over(tree, built_in(set(tree.words())))
     thinned: set[tuple[int, str | int | None]] = set()
     while True:
         _stop_at_flood(problems)

@@ -1,6 +1,7 @@
 """A recipe: how one package is obtained, built and tested."""
 
 import re
+from functools import cached_property
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
@@ -33,7 +34,7 @@ from cigen.model.fields import (
     short_for,
 )
 from cigen.model.fleet import Packages, SystemPackages
-from cigen.model.rule import Rule
+from cigen.model.rule import Rule, triggering
 
 EVERYTHING = selector.Selector()
 _MOST_RETRIES = 10
@@ -165,7 +166,7 @@ class Flag(Settings):
     description: Text = ""
     """What the flag does."""
 
-    @property
+    @cached_property
     def is_switch(self) -> bool:
         if self.type or self.values:
             return self.type == "switch"
@@ -300,7 +301,7 @@ class Case(Settings):
     """Other default versions for libraries."""
     requirements: Many[RequirementTemplate] = ()
     """More run-time requirements."""
-    system_packages: Packages = Field(default_factory=SystemPackages)
+    system_packages: Packages = Field(default_factory=SystemPackages.usual)
     """More system packages."""
     label: Switch | None = None
     """Whether the version gets a label, if not as the build section says."""
@@ -345,9 +346,9 @@ class Recipe(Settings):
     """The options that stacks may set, each a default or a declaration."""
     spelling: Spelling = ("1", "0")
     """How its switches are written for the build. The default is 1/0."""
-    build: Annotated[BuildSection, short_for("command")] = Field(default_factory=BuildSection)
+    build: Annotated[BuildSection, short_for("command")] = Field(default_factory=BuildSection.usual)
     """How the wheel is made; or just the command."""
-    system_packages: Packages = Field(default_factory=SystemPackages)
+    system_packages: Packages = Field(default_factory=SystemPackages.usual)
     """What its generated image must hold, such as libpng-dev."""
     exports: Environment = Field(default_factory=dict)
     """Variables for the builds of packages that are compiled against this one."""
@@ -357,3 +358,25 @@ class Recipe(Settings):
     """A command, a suite, or suites by name."""
     bench: Benchmarks = Field(default_factory=dict)
     """A benchmark, or benchmarks by name. Each is timed, or reports to $CIGEN_BENCH_OUTPUT."""
+
+    @cached_property
+    def cases_for(self) -> selector.Sieve[tuple[int, Case]]:
+        """Each with its number."""
+        return selector.Sieve((case.when, (number, case)) for number, case in enumerate(self.cases))
+
+    @cached_property
+    def libraries_for(self) -> selector.Sieve[tuple[str, Library]]:
+        return selector.Sieve((library.when, (name, library)) for name, library in self.libraries.items())
+
+    @cached_property
+    def rules_for(self) -> selector.Sieve[tuple[Rule, selector.Selector]]:
+        return triggering(self.rules)
+
+    @cached_property
+    def conditions(self) -> dict[str, selector.Selector]:
+        """Of the flags that have one."""
+        return {name: flag.when for name, flag in self.flags.items() if flag.when.terms}
+
+    @cached_property
+    def defines(self) -> list[str]:
+        return [name for name, flag in self.flags.items() if flag.define]

@@ -1,54 +1,22 @@
-"""What cigen writes down and reads again, perhaps years later. Each kind carries its format's version."""
+"""What the store and the index hold, to be read again perhaps years later."""
 
 import getpass
-import json
 import os
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError
+from pydantic import Field, PositiveFloat
 
 from cigen import digests
-from cigen.diagnostics import Failed
+from cigen.model.formats import Digest, Part, Record, Sha256
 
-FORMAT = 1
-
-# These become parts of paths, and a pull request can write scratch records.
-Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
-Digest = Annotated[str, Field(pattern=r"^sha256:[0-9a-f]{64}$")]
 ReleaseId = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
 WheelName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.+!-]*\.whl$")]
 
 Outcome = Literal["passed", "flaky", "failed", "untested"]
 PASSES = ("passed", "flaky")
 Verdict = Literal["slower", "inconclusive", "faster", "same", "recorded"]
-
-
-class Damaged(Failed):
-    """Stored bytes are not what was written."""
-
-
-class Part(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
-
-class Record(Part):
-    format: int = FORMAT
-
-    def dumps(self) -> bytes:
-        return json.dumps(self.model_dump(mode="json"), indent=2).encode() + b"\n"
-
-    @classmethod
-    def loads(cls, content: bytes, origin: str) -> Self:
-        try:
-            data = json.loads(content)
-            if data["format"] > FORMAT:
-                message = f"{origin} has format {data['format']}, and this cigen reads up to {FORMAT}"
-                raise Failed(message, "Use a newer cigen.")
-            return cls.model_validate(data)
-        except (ValueError, TypeError, KeyError, ValidationError):
-            raise Damaged(f"{origin} is damaged", "Restore it, or remove it to have it made again.") from None
 
 
 def _now() -> str:
@@ -292,17 +260,6 @@ class IndexMarker(Record):
 
 
 class RunPlan(Record):
-    """The keys that a pull request's latest run was after, by job."""
+    """The jobs that a run was after; in a pull request, each with its key."""
 
     keys: dict[str, str]
-
-
-class Lock(Record):
-    """Pins for what the matrix leaves open."""
-
-    commits: dict[str, Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")]] = Field(default_factory=dict)
-    sdists: dict[str, Sha256] = Field(default_factory=dict)
-    wheels: dict[str, Sha256] = Field(default_factory=dict)
-    images: dict[str, Digest] = Field(default_factory=dict)
-    build_tools: dict[str, list[str]] = Field(default_factory=dict)
-    gcc: dict[str, Annotated[str, Field(pattern=r"^[0-9]+$")]] = Field(default_factory=dict)

@@ -1,8 +1,9 @@
 """What the matrix can add to what cigen knows: rules and toolkits."""
 
+from collections.abc import Iterable
 from typing import Annotated
 
-from cigen import spelling
+from cigen import selector, spelling
 from cigen.model.fields import Axis, Many, Name, Positive, Selector, Settings, Text, one_of, scalar
 
 _Driver = Annotated[str, scalar(spelling.driver, "number")]
@@ -25,6 +26,11 @@ class Rule(Settings):
     """An error if the result cannot work, a warning if it is merely untested."""
     source: Text = ""
     """Where the fact comes from."""
+
+
+def triggering(rules: Iterable[Rule]) -> selector.Sieve[tuple[Rule, selector.Selector]]:
+    """Each rule with each of its `when` that matches."""
+    return selector.Sieve((chosen, (rule, chosen)) for rule in rules for chosen in rule.when)
 
 
 class Toolkit(Settings):

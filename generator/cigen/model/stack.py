@@ -69,7 +69,7 @@ class Runner(Settings):
     setup: Many[Text] = ()
     """Shell commands that prepare the toolchain, such as `module load cuda/{cuda}`."""
 
-    deploy: Annotated[Deployment, short_for("kind")] = Field(default_factory=Deployment)
+    deploy: Annotated[Deployment, short_for("kind")] = Field(default_factory=Deployment.usual)
     """How its machines are started; or just the kind. By default, systemd."""
 
     @model_validator(mode="after")

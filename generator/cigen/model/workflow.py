@@ -142,17 +142,17 @@ class StepPair(Settings):
 class StepsSection(Settings):
     """Your own steps, by kind of job."""
 
-    plan: StepPair = Field(default_factory=StepPair)
+    plan: StepPair = Field(default_factory=StepPair.usual)
     """Around the first job's work."""
-    image: StepPair = Field(default_factory=StepPair)
+    image: StepPair = Field(default_factory=StepPair.usual)
     """Around each image's build."""
-    build: StepPair = Field(default_factory=StepPair)
+    build: StepPair = Field(default_factory=StepPair.usual)
     """Around each build."""
-    test: StepPair = Field(default_factory=StepPair)
+    test: StepPair = Field(default_factory=StepPair.usual)
     """Around each configuration's tests."""
-    bench: StepPair = Field(default_factory=StepPair)
+    bench: StepPair = Field(default_factory=StepPair.usual)
     """Around each configuration's benchmarks."""
-    publish: StepPair = Field(default_factory=StepPair)
+    publish: StepPair = Field(default_factory=StepPair.usual)
     """Around each publication."""
 
 
@@ -188,9 +188,9 @@ class Schedule(Settings):
 class TriggersSection(Settings):
     """When the workflows run, and on what."""
 
-    pull_request: Annotated[PullRequestTrigger | None, SWITCHABLE] = Field(default_factory=PullRequestTrigger)
+    pull_request: Annotated[PullRequestTrigger | None, SWITCHABLE] = Field(default_factory=PullRequestTrigger.usual)
     """Pull requests and merge queues; false for none."""
-    push: Annotated[PushTrigger | None, SWITCHABLE] = Field(default_factory=PushTrigger)
+    push: Annotated[PushTrigger | None, SWITCHABLE] = Field(default_factory=PushTrigger.usual)
     """Pushes; false for none."""
     schedule: Many[Annotated[Schedule, short_for("cron")]] = ()
     """Cron lines. With none, stacks that track a branch run nightly."""
@@ -220,7 +220,7 @@ class GithubSection(Settings):
     """The label of GitHub's own runners, which is all that a fork's pull request gets."""
     environment: Line = "cigen-trusted"
     """The environment that holds the trusted credentials."""
-    promotion: Annotated[Promotion | None, SWITCHABLE] = Field(default_factory=Promotion)
+    promotion: Annotated[Promotion | None, SWITCHABLE] = Field(default_factory=Promotion.usual)
     """The promotion and rollback workflows; false for none."""
     attest: Switch = False
     """Have GitHub sign the provenance of each wheel that a trusted run builds."""

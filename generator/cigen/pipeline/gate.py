@@ -14,6 +14,8 @@ class Results:
     todo: list[str]
     withheld: int
     """How many jobs a fork's pull request needs, and may not have."""
+    held: int = 0
+    """How many jobs of a part wait for one in an earlier part that did not succeed."""
 
 
 def parse(needs: str) -> Results:
@@ -24,7 +26,9 @@ def parse(needs: str) -> Results:
         if by_job["plan"] != "success":
             return Results(by_job, [], 0)
         outputs = jobs["plan"]["outputs"]
-        return Results(by_job, list(json.loads(outputs["todo"])), int(outputs.get("withheld") or 0))
+        return Results(
+            by_job, list(json.loads(outputs["todo"])), *(int(outputs.get(name) or 0) for name in ("withheld", "held"))
+        )
     except (ValueError, KeyError, TypeError, AttributeError):
         mend = "It must be toJSON(needs), with the first job's list. GitHub drops an output that holds a secret."
         raise BadInput("CIGEN_RESULTS does not say which jobs had work", mend) from None
@@ -43,6 +47,8 @@ def check(results: Results, pull_request: int | None) -> None:
     if found := faults(results):
         lines = [f"{job} {what}" for job, what in sorted(found.items(), key=lambda item: item[1] != "failed")]
         raise Failed(f"{count(len(found), 'job')} did not succeed", "\n".join(lines))
+    if results.held:
+        raise Failed(f"{count(results.held, 'job')} could not start, since a job of an earlier part did not succeed")
     if results.withheld:
         message = f"this change needs {count(results.withheld, 'job')} on self-hosted runners, which forks do not get"
         raise Failed(message, how_to_start(pull_request))

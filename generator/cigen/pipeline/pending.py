@@ -37,17 +37,11 @@ def with_work(context: Context, configurations: list[Configuration]) -> tuple[li
     """The jobs, and the name of each generated image that they run in."""
 
     def has_work(job: Job) -> bool:
-        if isinstance(job.subject, Build):
-            return context.record(job.subject) is None
-        if not isinstance(job.subject, Configuration):
-            return False
-        if job.kind == "bench":
+        if job.kind == "bench" and isinstance(job.subject, Configuration):
             baselines.pin(context, job.subject)
-        if context.unproven(job.subject):
-            return True
-        if job.kind == "bench":
-            return not bench.standing(context, job.subject)[1]
-        return job.kind == "publish" and not publish.confirm(context, job.subject)
+            # An inconclusive one has succeeded, and is tried again.
+            return bool(context.unproven(job.subject)) or not bench.standing(context, job.subject)[1]
+        return job.kind != "image" and not has_succeeded(context, job)
 
     every = jobs(context.plan, configurations, publishing=context.event.trusted)
     todo = [job for job, needed in zip(every, at_once(has_work, every), strict=True) if needed]
@@ -60,6 +54,21 @@ def with_work(context: Context, configurations: list[Configuration]) -> tuple[li
     return [*lacking, *todo], {used.id: found or image.name(context, used) for used, found in existing.items()}
 
 
+def has_succeeded(context: Context, job: Job) -> bool:
+    """By what it has left behind."""
+    subject = job.subject
+    if isinstance(subject, Build):
+        return context.record(subject) is not None
+    if isinstance(subject, BuilderImage):
+        return context.store.image(images.tag(subject)) is not None
+    if context.unproven(subject):
+        return False
+    if job.kind == "bench":
+        last, is_done = bench.standing(context, subject)
+        return is_done or bool(last and not last.having("slower"))
+    return job.kind == "test" or publish.confirm(context, subject)
+
+
 def fingerprint(keys: Keys, configuration: Configuration) -> str:
     """Equal for two configurations that build, test and time the same."""
     parts: list[object] = [keys.environment(configuration), keys.suites(configuration)]
@@ -68,7 +77,7 @@ def fingerprint(keys: Keys, configuration: Configuration) -> str:
     return digests.of_data(parts)
 
 
-def changed_since_last_push(context: Context, todo: list[Job]) -> list[str]:
+def changed_since_last_push(context: Context, todo: list[Job], part: str) -> list[str]:
     """The jobs that an earlier run of this pull request may be doing for a key that nobody wants any more."""
 
     def key(subject: BuilderImage | Build | Configuration) -> str:
@@ -78,7 +87,9 @@ def changed_since_last_push(context: Context, todo: list[Job]) -> list[str]:
 
     now = {job.id: key(job.subject) for job in todo}
     # A merge group's jobs are in other concurrency groups than its pull request's.
-    earlier = context.store.swap_run_plan(f"{context.plan.matrix.output.name}-{context.event.name}", RunPlan(keys=now))
+    earlier = context.store.swap_run_plan(
+        f"{context.plan.matrix.output.name}-{context.event.name}{part}", RunPlan(keys=now)
+    )
     return [job for job in now if earlier and earlier.keys.get(job, now[job]) != now[job]]
 
 

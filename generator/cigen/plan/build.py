@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from cigen.model.recipe import BuildSection, Edit, Source
 from cigen.plan.configuration import Configuration
@@ -17,7 +17,12 @@ _SPEED_ONLY = re.compile(
 
 def shaping(env: dict[str, str]) -> dict[str, str]:
     """The variables that can change a wheel."""
-    return {name: value for name, value in env.items() if not _SPEED_ONLY.fullmatch(name)}
+    return {name: value for name, value in env.items() if _shapes(name)}
+
+
+@lru_cache(maxsize=4096)
+def _shapes(variable: str) -> bool:
+    return not _SPEED_ONLY.fullmatch(variable)
 
 
 @dataclass(frozen=True)
@@ -98,6 +103,7 @@ class Build:
         each = threads(self.recipe_env | self.stack_env)
         return max(1, min(cores // each, int(memory * 0.9) // max(1, self.recipe.memory_per_job * each)))
 
+    @cached_property
     def settings(self) -> dict[str, object]:
         """What decides the wheel, apart from its source and its dependencies."""
         return {

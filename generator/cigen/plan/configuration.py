@@ -1,8 +1,8 @@
 """One point of a stack, with every setting's value and the place where it was given."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 from cigen import spelling
@@ -14,7 +14,7 @@ from cigen.selector import Facts
 
 C = TypeVar("C", bound=Command)
 
-_FROM_THE_INDEX = Prebuilt()
+FROM_THE_INDEX = Prebuilt.usual()
 
 
 class Given(NamedTuple):
@@ -54,7 +54,7 @@ class Member:
     @property
     def prebuilt(self) -> Prebuilt | None:
         by_default = self.recipe.prebuilt and "source" not in self.settings
-        prebuilt: Prebuilt | None = self._value("prebuilt", _FROM_THE_INDEX if by_default else None)
+        prebuilt: Prebuilt | None = self._value("prebuilt", FROM_THE_INDEX if by_default else None)
         return prebuilt
 
     @property
@@ -62,11 +62,12 @@ class Member:
         return self.settings["version"].address if "version" in self.settings else self.address
 
     def libraries(self, facts: Facts) -> dict[str, Library]:
-        declared = {} if self.prebuilt else self.recipe.libraries
-        return {name: library for name, library in declared.items() if library.when.matches(facts)}
+        return {} if self.prebuilt else dict(self.recipe.libraries_for(facts))
 
     def requirements(self, facts: Facts, version: str) -> tuple[str, ...]:
         lines = [*self.recipe.requirements, *(line for _, case in self.cases(facts) for line in case.requirements)]
+        if not lines:
+            return ()
         values = placeholders.of_platform(facts["arch"], facts["cuda"], facts["python"]) | {"version": version}
         return tuple(placeholders.fill(line, values) for line in lines)
 
@@ -86,8 +87,8 @@ class Member:
     def env(self) -> dict[str, str]:
         return {name[4:]: given.value for name, given in self.settings.items() if name.startswith("env.")}
 
-    def cases(self, facts: Facts) -> Iterator[tuple[int, Case]]:
-        return ((n, case) for n, case in enumerate(self.recipe.cases) if case.when.matches(facts))
+    def cases(self, facts: Facts) -> list[tuple[int, Case]]:
+        return self.recipe.cases_for(facts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,5 +179,6 @@ class Configuration:
         return {**self.facts, **settings}
 
 
+@lru_cache(maxsize=4096)
 def flag_part(name: str, value: str) -> str:
     return spelling.slug(f"{name.removeprefix('USE_')}-{value}")

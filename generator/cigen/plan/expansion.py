@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from cigen import spelling
 from cigen.diagnostics import InvalidMatrix, Problem, suggest
 from cigen.model.document import Address
+from cigen.model.lock import Lock
 from cigen.model.reader import Reading
-from cigen.model.records import Lock
 from cigen.model.stack import Package
 from cigen.plan import references
 from cigen.plan.configuration import Configuration, Given

@@ -1,6 +1,6 @@
 """The jobs that a set of configurations takes, where each runs, and which waits for which."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from typing import Literal
 
 from cigen.model.stack import Runner
@@ -13,7 +13,7 @@ from cigen.plan.toolchain import BuilderImage, Toolchain
 Kind = Literal["image", "build", "test", "bench", "publish"]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, slots=True)
 class Job:
     kind: Kind
     subject: BuilderImage | Build | Configuration
@@ -23,38 +23,41 @@ class Job:
     toolchain: Toolchain | None
     configurations: tuple[Configuration, ...]
 
-    @property
-    def id(self) -> str:
-        return job_id(self.kind, self.subject.id)
+    id: str = field(init=False)
+    image: BuilderImage | None = field(init=False)
+    """The generated image that it runs in."""
 
-    @property
-    def image(self) -> BuilderImage | None:
-        """The generated image that it runs in."""
-        return self.toolchain.generated if self.toolchain else None
+    def __post_init__(self) -> None:
+        self.id = job_id(self.kind, self.subject.id)
+        self.image = self.toolchain.generated if self.toolchain else None
 
 
 def jobs(plan: Plan, configurations: list[Configuration], *, publishing: bool) -> list[Job]:
     """Each after its needs."""
-    found = [
-        Job("build", b, _ids(b.needs), b.runner, b.toolchain, tuple(b.configurations))
-        for b in plan.builds_of(configurations)
-    ]
-    found += [
-        Job("test", c, _ids(plan.contents[c.id].builds), c.runner_name, plan.test_toolchain(c), (c,))
-        for c in configurations
-    ]
-    for test in [job for job in found if job.kind == "test" and job.subject.id in plan.benching]:
-        sibling = plan.benching[test.subject.id].sibling
-        needs = (test.id, *(_ids(plan.contents[sibling.id].builds) if sibling else ()))
-        found.append(replace(test, kind="bench", needs=needs))
-    users: dict[BuilderImage, list[Job]] = {}
-    for number, job in enumerate(found):
-        if job.image:
-            users.setdefault(job.image, []).append(job)
-            found[number] = replace(job, needs=(job_id("image", job.image.id), *job.needs))
+    users: dict[str, list[Job]] = {}
+
+    def job(kind: Kind, subject: Build | Configuration, needs: tuple[str, ...], tools: Toolchain) -> Job:
+        runner, users_of = (
+            (subject.runner, subject.configurations) if isinstance(subject, Build) else (subject.runner_name, [subject])
+        )
+        image = tools.generated
+        made = Job(
+            kind, subject, (job_id("image", image.id), *needs) if image else needs, runner, tools, tuple(users_of)
+        )
+        if image:
+            users.setdefault(image.id, []).append(made)
+        return made
+
+    found = [job("build", build, _ids(build.needs), build.toolchain) for build in plan.builds_of(configurations)]
+    found += [job("test", c, _ids(plan.contents[c.id].builds), plan.test_toolchain(c)) for c in configurations]
+    for timed in (c for c in configurations if c.id in plan.benching):
+        sibling = plan.benching[timed.id].sibling
+        needs = (job_id("test", timed.id), *(_ids(plan.contents[sibling.id].builds) if sibling else ()))
+        found.append(job("bench", timed, needs, plan.test_toolchain(timed)))
     images = [
         Job("image", image, (), _image_runner(plan, image, its), None, tuple(c for j in its for c in j.configurations))
-        for image, its in sorted(users.items(), key=lambda item: item[0].id)
+        for _, its in sorted(users.items())
+        if (image := its[0].image)
     ]
     # Publishing does not wait for a bench job: a slower release reaches the first channel, where it can be waived.
     control = control_runner(plan)

@@ -42,7 +42,7 @@ class Keys:
 
     def ingredients(self, build: Build) -> dict[str, Any]:
         if build not in self._ingredients:
-            self._ingredients[build] = build.settings() | {
+            self._ingredients[build] = build.settings | {
                 "epoch": EPOCH,
                 "source": self._source(build.source, build.version),
                 "patches": [digests.of_file(file) for file in self.patch_files(build)],

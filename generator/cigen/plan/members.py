@@ -5,12 +5,9 @@ from collections.abc import Mapping
 from cigen import spelling
 from cigen.model.matrix import Matrix
 from cigen.model.recipe import Recipe
-from cigen.model.stack import Prebuilt
-from cigen.plan.configuration import Given, Member
+from cigen.plan.configuration import FROM_THE_INDEX, Given, Member
 
 HELD = ""  # The setting that says that a configuration holds the package at all.
-
-_NO_RECIPE = Recipe()
 
 
 class Members:
@@ -34,13 +31,13 @@ class Members:
                                 case.libraries[name], ("recipes", member.name, "cases", number, "libraries", name)
                             )
                     settings = {HELD: Given(None, at), "version": version}
-                    settings |= {"prebuilt": Given(Prebuilt(), at)} if library.prebuilt else {}
+                    settings |= {"prebuilt": Given(FROM_THE_INDEX, at)} if library.prebuilt else {}
                     members[name] = self._member(name, settings, facts, brought=True)
                     waiting.append(members[name])
         return dict(sorted(members.items()))
 
     def _member(self, name: str, settings: dict[str, Given], facts: dict[str, str], *, brought: bool = False) -> Member:
-        recipe = self._matrix.recipes.get(name, _NO_RECIPE)
+        recipe = self._matrix.recipes.get(name) or Recipe.usual()
         if name not in self._defaults:
             self._defaults[name] = {
                 flag_name: Given(flag.read(flag.default), ("recipes", name, "flags", flag_name, "default"))
@@ -70,10 +67,11 @@ class Members:
         # As in CMake, a flag whose condition is false is off, and so are those that depend on it.
         while lapsed := [
             name
-            for name, given in member.flags.items()
-            if given.value == spelling.ON
+            for name, condition in member.recipe.conditions.items()
+            if name in member.flags
+            and member.flags[name].value == spelling.ON
             and name not in member.typed_flags
-            and not member.recipe.flags[name].when.matches(facts)
+            and not condition.matches(facts)
         ]:
             for name in lapsed:
                 put(name, spelling.OFF, "flags", name, "when")

@@ -1,6 +1,7 @@
 """Names for builds and their jobs: short, telling, and independent of any key."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from cigen import digests, spelling
 from cigen.plan.build import Build, PrebuiltWheel
@@ -9,6 +10,7 @@ from cigen.plan.configuration import flag_part
 MAX_JOB_ID = 99
 
 
+@lru_cache(maxsize=65536)
 def job_id(kind: str, subject: str) -> str:
     """GitHub allows neither points nor more than 99 characters. Ids have no underscore, so none collide."""
     whole = f"{kind}-{subject.replace('.', '_')}"
@@ -38,10 +40,8 @@ def _suffixes(group: list[Build]) -> list[tuple[str, ...]]:
     suffixes: list[tuple[str, ...]] = [()] * len(group)
     if len(group) == 1:
         return suffixes
-    traits = [dict(_traits(build)) for build in group]
     distinct = 1
-    for name in dict.fromkeys(name for own in traits for name in own):
-        values = [own.get(name, "") for own in traits]
+    for values in _traits(group):
         if len(set(values)) > 1 and (more := len(set(zip(suffixes, values, strict=True)))) > distinct:
             suffixes = [(*suffix, value) if value else suffix for suffix, value in zip(suffixes, values, strict=True)]
             distinct = more
@@ -50,15 +50,21 @@ def _suffixes(group: list[Build]) -> list[tuple[str, ...]]:
     return suffixes
 
 
-def _traits(build: Build) -> Iterator[tuple[str, str]]:
-    yield "version", spelling.slug(build.version)
-    yield "targets", "-".join(spelling.slug(f"sm{arch.replace('.', '')}") for arch in build.gpu_archs)
-    others: list[Build | PrebuiltWheel] = [*build.ancestors, *build.all_prebuilt]
-    for other in others:
-        yield other.package, spelling.slug(f"{other.package}-{other.version}")
-    for owner in (build, *build.ancestors):
-        for name in sorted(owner.flags):
-            yield f"{owner.package}.{name}", flag_part(name, owner.flags[name])
-    yield "python", spelling.python_tag(build.python)
-    yield "stack", build.configurations[0].stack_name
-    yield "variant", build.configurations[0].variant or ""
+def _traits(group: list[Build]) -> Iterator[list[str]]:
+    """Each build's value of one trait after another, the most telling first."""
+    yield [spelling.slug(build.version) for build in group]
+    yield ["-".join(spelling.slug(f"sm{arch.replace('.', '')}") for arch in build.gpu_archs) for build in group]
+    others: list[list[Build | PrebuiltWheel]] = [[*build.ancestors, *build.all_prebuilt] for build in group]
+    versions = [{other.package: spelling.slug(f"{other.package}-{other.version}") for other in own} for own in others]
+    packages = list(dict.fromkeys(package for own in versions for package in own))
+    # A library that only some have comes with a flag, which says it better.
+    yield from ([own[name] for own in versions] for name in packages if all(name in own for own in versions))
+    flags = [{owner.package: owner.flags for owner in (build, *build.ancestors)} for build in group]
+    for package in dict.fromkeys(package for own in flags for package in own):
+        its = [own.get(package, {}) for own in flags]
+        for name in sorted({name for own in its if own != its[0] for name, _ in own.items() ^ its[0].items()}):
+            yield [flag_part(name, own[name]) if name in own else "" for own in its]
+    yield from ([own.get(name, "") for own in versions] for name in packages)
+    yield [spelling.python_tag(build.python) for build in group]
+    yield [build.configurations[0].stack_name for build in group]
+    yield [build.configurations[0].variant or "" for build in group]

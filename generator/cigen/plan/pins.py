@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from cigen.model.lock import Lock
 from cigen.model.recipe import Source
-from cigen.model.records import Lock
 from cigen.plan.build import Build, PrebuiltWheel
 
 if TYPE_CHECKING:

@@ -1,7 +1,7 @@
 """The {names} that recipes, images and setup commands may hold. Any other braces are text."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 from cigen import spelling
 from cigen.diagnostics import suggest
@@ -33,7 +33,7 @@ def of_platform(arch: str, cuda: str, python: str) -> dict[str, str]:
     }
 
 
-def of_targets(gpu_archs: Sequence[str]) -> dict[str, str]:
+def of_targets(gpu_archs: tuple[str, ...]) -> dict[str, str]:
     plain = [(arch.removesuffix("+PTX").replace(".", ""), arch.endswith("+PTX")) for arch in gpu_archs]
     codes = [(sm, kind) for sm, ptx in plain for kind in ("sm", "compute")[: 1 + ptx]]
     return {

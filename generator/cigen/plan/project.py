@@ -1,22 +1,22 @@
 """A project's matrix and lock, read, checked and planned."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from cigen import catalog
 from cigen.diagnostics import BadInput, CigenError, Problem, in_reading_order, listing, suggest
 from cigen.model import reader
+from cigen.model.lock import Lock
 from cigen.model.matrix import Matrix
 from cigen.model.reader import Reading
 from cigen.model.recipe import Recipe
-from cigen.model.records import Lock
 from cigen.plan import benching, expansion, graph, pins, references, rules
 from cigen.plan.benching import Benching
 from cigen.plan.build import Build
 from cigen.plan.configuration import Configuration
-from cigen.plan.toolchain import Toolchain, toolchain
+from cigen.plan.toolchain import Toolchain, system_packages, toolchain
 from cigen.plan.worktree import Worktree
 
 DEFAULT_MATRIX = Path("matrix")
@@ -36,6 +36,7 @@ class Plan:
     skipped: list[rules.Skipped]
     benching: dict[str, Benching]
     """For the configurations that have a bench job."""
+    _test_toolchains: dict[Configuration, Toolchain] = field(default_factory=dict)
 
     @property
     def matrix(self) -> Matrix:
@@ -75,7 +76,7 @@ class Plan:
         return self.configurations[name]
 
     def recipe(self, package: str) -> Recipe:
-        return self.matrix.recipes.get(package) or Recipe()
+        return self.matrix.recipes.get(package) or Recipe.usual()
 
     def builds_of(self, configurations: list[Configuration]) -> list[Build]:
         """With those of the configurations that their benchmarks are compared with."""
@@ -84,8 +85,18 @@ class Plan:
         return [build for build in self.builds.values() if build in wanted]
 
     def test_toolchain(self, configuration: Configuration) -> Toolchain:
-        built = [member for member in configuration.members.values() if not member.prebuilt]
-        return toolchain(self.matrix, self.lock, configuration, configuration.runner, built, configuration.cuda)
+        if configuration not in self._test_toolchains:
+            built = [member for member in configuration.members.values() if not member.prebuilt]
+            found = toolchain(
+                self.matrix,
+                self.lock,
+                configuration,
+                configuration.runner,
+                system_packages(built, configuration.facts),
+                configuration.cuda,
+            )
+            self._test_toolchains[configuration] = found
+        return self._test_toolchains[configuration]
 
     def first_channel(self, configuration: Configuration) -> str | None:
         """Where runs publish the configuration, if its stack may go there."""
@@ -101,13 +112,16 @@ class Plan:
 def sound_part(root: Path, matrix_path: Path) -> Matrix:
     """Whatever can be read of a matrix, be it broken or gone. A rollback must not wait for its mend."""
     try:
-        return reader.read(root.resolve(), matrix_path, {}).matrix
+        return reader.read(root.resolve(), matrix_path, lambda _: {}).matrix
     except BadInput:
         return Matrix()
 
 
 def built_in_recipes() -> dict[str, Recipe]:
-    return {name: Recipe.model_validate(catalog.recipe(name).data()) for name in catalog.recipe_names()}
+    return {
+        name: Recipe.model_validate(node.data())
+        for name, node in sorted(catalog.recipes(catalog.recipe_names()).items())
+    }
 
 
 def lock_file(root: Path, matrix: Matrix) -> Path:
@@ -117,8 +131,8 @@ def lock_file(root: Path, matrix: Matrix) -> Path:
 def load(root: Path, matrix_path: Path = DEFAULT_MATRIX, lock: Lock | None = None) -> Plan:
     """Raises InvalidMatrix with every problem that can be found."""
     root = root.resolve()
-    reading = reader.read(root, matrix_path, {name: catalog.recipe(name) for name in catalog.recipe_names()})
-    references.check(reading, root, rules.names(reading.matrix))
+    reading = reader.read(root, matrix_path, catalog.recipes)
+    references.check(reading, root, lambda: rules.names(reading.matrix, built_in_recipes()))
     lock = lock or _read_lock(reading, lock_file(root, reading.matrix))
     sound = [name for name in reading.matrix.stacks if _is_sound(reading, name)]
     everything = sorted(expansion.expand(reading, sound, lock), key=lambda c: c.id)
@@ -135,7 +149,7 @@ def load(root: Path, matrix_path: Path = DEFAULT_MATRIX, lock: Lock | None = Non
 
 def _read_lock(reading: Reading, file: Path) -> Lock:
     try:
-        return Lock.loads(file.read_bytes(), file.name) if file.exists() else Lock()
+        return Lock.loads(file.read_bytes(), file.name) if file.exists() else Lock.model_construct()
     except CigenError as error:
         reading.problems += error.problems
         return Lock()

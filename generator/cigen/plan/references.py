@@ -1,6 +1,7 @@
 """Checks that every name in a matrix stands for something."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 from pathlib import Path
 
 from cigen import catalog, selector, spelling
@@ -9,7 +10,7 @@ from cigen.model.bench import PREBUILT, BenchSection
 from cigen.model.document import Address
 from cigen.model.matrix import Matrix
 from cigen.model.reader import Reading
-from cigen.model.recipe import Recipe, Source
+from cigen.model.recipe import Flag, Recipe, Source
 from cigen.model.rule import Rule, Toolkit
 from cigen.model.stack import Package, Runner, Stack
 from cigen.plan import placeholders
@@ -18,7 +19,7 @@ from cigen.selector import Selector
 _LONGEST_SCALE_SET = 45
 
 
-def check(reading: Reading, root: Path, rule_names: frozenset[str]) -> None:
+def check(reading: Reading, root: Path, rule_names: Callable[[], frozenset[str]]) -> None:
     _Check(reading, root, rule_names).all()
 
 
@@ -75,7 +76,7 @@ def recipe_selectors(name: str, recipe: Recipe) -> Iterator[tuple[Address, Selec
 def package_names(matrix: Matrix) -> set[str]:
     used = {key for name, stack in matrix.stacks.items() for _, key, _ in entries(name, stack)}
     brought = {name for recipe in matrix.recipes.values() for name in recipe.libraries}
-    return {name for name in used if "." not in name} | set(matrix.recipes) | brought
+    return {name for name in used if "." not in name} | {*matrix.recipes, *catalog.recipe_names()} | brought
 
 
 def selector_faults(chosen: Selector, matrix: Matrix, packages: set[str]) -> Iterator[Invalid]:
@@ -84,16 +85,22 @@ def selector_faults(chosen: Selector, matrix: Matrix, packages: set[str]) -> Ite
         if package not in packages and (dot or package not in selector.NAMES):
             mend = suggest(package, [*selector.NAMES, *packages])
             yield Invalid(f"a selector cannot ask for {package}", mend, (term.name,), key=True)
-        elif dot and flag != "prebuilt" and flag not in (flags := matrix.recipes.get(package, Recipe()).flags):
+        elif package not in matrix.recipes and package in catalog.recipe_names():
+            continue  # One built-in recipe asks for another, which this matrix does not use.
+        elif dot and flag != "prebuilt" and flag not in (flags := _flags(matrix, package)):
             yield Invalid(f"{package} has no flag {flag}", suggest(flag, flags), (term.name,), key=True)
 
 
+def _flags(matrix: Matrix, package: str) -> dict[str, Flag]:
+    return matrix.recipes[package].flags if package in matrix.recipes else {}
+
+
 class _Check:
-    def __init__(self, reading: Reading, root: Path, rule_names: frozenset[str]) -> None:
+    def __init__(self, reading: Reading, root: Path, rule_names: Callable[[], frozenset[str]]) -> None:
         self.reading = reading
         self.matrix = reading.matrix
         self.root = root
-        self.rule_names = rule_names
+        self.rule_names = cache(rule_names)  # It reads every built-in recipe.
         self.packages = package_names(self.matrix)
         self.gpus = capabilities(self.matrix)
 
@@ -218,7 +225,7 @@ class _Check:
             elif package not in self.matrix.recipes and package not in self_made:
                 if not self.reading.damaged("recipes", package) and not self.reading.damaged(*map(str, address)):
                     otherwise = "Or write a recipe for it, give it a source, or set prebuilt: true."
-                    mend = suggest(package, self.matrix.recipes, otherwise)
+                    mend = suggest(package, {*self.matrix.recipes, *catalog.recipe_names()}, otherwise)
                     self.refuse(address, f"there is no recipe for {package}", mend, key=True)
             elif entry:
                 self.source((*address, "source"), entry.source)
@@ -231,7 +238,7 @@ class _Check:
             self.selector((*at, "exclude", number), chosen)
         self.bench((*at, "bench"), stack.bench)
         for setting, noun, names, known in (
-            ("allow", "rule", stack.allow, self.rule_names),
+            ("allow", "rule", stack.allow, self.rule_names() if stack.allow else ()),
             ("channels", "channel", stack.channels or (), self.matrix.index.channels),
         ):
             for number, word in enumerate(names):
@@ -252,7 +259,7 @@ class _Check:
             self.refuse(address, f"there is no package {name}", mend)
 
     def flag(self, address: Address, package: str, name: str, values: tuple[str, ...]) -> None:
-        flags = self.matrix.recipes.get(package, Recipe()).flags
+        flags = _flags(self.matrix, package)
         if name not in flags:
             if not self.reading.damaged("recipes", package, "flags", name):
                 mend = suggest(name, flags, "Declare it in the recipe's flags, or pass it in env.")

@@ -1,17 +1,19 @@
 """What cannot work is refused here, in a second, and not hours into a build."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from cigen import selector, spelling
 from cigen.diagnostics import Problem, count
 from cigen.model.matrix import Matrix
 from cigen.model.reader import Reading
-from cigen.model.rule import Rule
+from cigen.model.recipe import Recipe
+from cigen.model.rule import Rule, triggering
 from cigen.plan import toolkit_rules
 from cigen.plan.breach import Breach
 from cigen.plan.configuration import Configuration, Member
+from cigen.selector import Selector, Sieve
 
 
 @dataclass(frozen=True)
@@ -21,18 +23,18 @@ class Skipped:
     reason: str
 
 
-def names(matrix: Matrix) -> frozenset[str]:
-    declared = [*matrix.rules, *(rule for recipe in matrix.recipes.values() for rule in recipe.rules)]
+def names(matrix: Matrix, built_in: Mapping[str, Recipe]) -> frozenset[str]:
+    declared = [*matrix.rules, *(rule for recipe in {**built_in, **matrix.recipes}.values() for rule in recipe.rules)]
     return frozenset({*toolkit_rules.RULES, *(rule.name for rule in declared)})
 
 
 def judge(reading: Reading, found: list[Configuration]) -> tuple[list[Configuration], list[Skipped]]:
     """Report each breach once, however many configurations it affects. Returns those that stand."""
     affected: dict[tuple[str, Breach], list[Configuration]] = {}
-    kept, skipped = [], []
+    kept, skipped, general = [], [], triggering(reading.matrix.rules)
     for configuration in found:
         stack = configuration.stack
-        every = [*toolkit_rules.breaches(reading.matrix, configuration), *_declared(reading.matrix, configuration)]
+        every = [*toolkit_rules.breaches(reading.matrix, configuration), *_declared(general, configuration)]
         breaches = [breach for breach in every if breach.rule not in stack.allow]
         if fatal := [breach for breach in breaches if breach.severity == "error"]:
             breaches = fatal  # That it is also untested is beside the point.
@@ -61,14 +63,14 @@ def _mend(breach: Breach, configurations: list[Configuration]) -> str:
     return f"{breach.mend or 'Mend it'}, or add to its exclude list:\n  - {exclusion}"
 
 
-def _declared(matrix: Matrix, configuration: Configuration) -> Iterator[Breach]:
-    owned: list[tuple[Rule, Member | None]] = [(rule, None) for rule in matrix.rules]
-    owned += [(rule, member) for member in configuration.members.values() for rule in member.recipe.rules]
-    facts = configuration.facts
-    for rule, member in owned:
-        match = next((chosen for chosen in rule.when if chosen.matches(facts)), None)
-        if match is None or any(chosen.matches(facts) for chosen in rule.unless):
+def _declared(general: Sieve[tuple[Rule, Selector]], configuration: Configuration) -> Iterator[Breach]:
+    facts, judged = configuration.facts, set()
+    owned: list[tuple[Rule, Selector, Member | None]] = [(*pair, None) for pair in general(facts)]
+    owned += [(*pair, member) for member in configuration.members.values() for pair in member.recipe.rules_for(facts)]
+    for rule, match, member in owned:
+        if id(rule) in judged or any(chosen.matches(facts) for chosen in rule.unless):
             continue
+        judged.add(id(rule))
         asked = dict.fromkeys(term.name for chosen in (match, *rule.unless) for term in chosen.terms)
         address = member.version_address if member else ("stacks", configuration.stack_name)
         typed = {f"{member.name}.{flag}": given.address for flag, given in member.typed_flags.items()} if member else {}

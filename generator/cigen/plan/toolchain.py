@@ -1,15 +1,16 @@
 """What compiles a build, as declared and locked; and the image that is generated to hold it."""
 
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 
 from cigen import catalog, digests, spelling
-from cigen.model.fleet import ImageContents
+from cigen.model.fleet import ImageContents, SystemPackages
+from cigen.model.lock import Lock
 from cigen.model.matrix import Matrix
-from cigen.model.records import Lock
 from cigen.model.stack import Runner, Stack
 from cigen.plan import placeholders, references
 from cigen.plan.configuration import Configuration, Member
+from cigen.selector import Facts
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class BuilderImage:
         return "-".join(filter(None, parts))
 
 
+@lru_cache(maxsize=256)
 def default_base(cuda: str) -> str:
     facts = catalog.images()
     if cuda == spelling.NONE:
@@ -71,10 +73,21 @@ def default_gcc(matrix: Matrix, stack: Stack, builder: Runner, cuda: str, lock: 
     return lock.gcc.get(cuda) or str(min(usual, toolkit.newest_gcc) if toolkit else usual)
 
 
+def system_packages(members: list[Member], facts: Facts) -> tuple[SystemPackages, ...]:
+    found = [member.recipe.system_packages for member in members]
+    found += [case.system_packages for member in members for _, case in member.cases(facts)]
+    return tuple([packages for packages in found if packages.apt or packages.dnf])
+
+
 def toolchain(
-    matrix: Matrix, lock: Lock, configuration: Configuration, runner: Runner, members: list[Member], cuda: str
+    matrix: Matrix,
+    lock: Lock,
+    configuration: Configuration,
+    runner: Runner,
+    wanted: tuple[SystemPackages, ...],
+    cuda: str,
 ) -> Toolchain:
-    """For a job of the configuration on `runner`, with the system packages of these members."""
+    """For a job of the configuration on `runner`."""
     values = placeholders.of_platform(runner.arch, cuda, configuration.python)
     setup = tuple(placeholders.fill(command, values) for command in runner.setup)
     gcc, own = configuration.facts.get("gcc"), configuration.stack.image
@@ -87,11 +100,14 @@ def toolchain(
     if own and own.use:
         return Toolchain(runner.arch, cuda, gcc, image, setup)
     additions: list[ImageContents] = [matrix.images, *([own] if own else [])]
-    packages = [*(addition.packages for addition in additions), *(member.recipe.system_packages for member in members)]
-    packages += [case.system_packages for member in members for _, case in member.cases(configuration.facts)]
+    packages = [*(addition.packages for addition in additions), *wanted]
     apt, dnf = (tuple(sorted({name for p in packages for name in getattr(p, kind)})) for kind in ("apt", "dnf"))
     steps = tuple(step for addition in additions for step in addition.steps)
-    builder = BuilderImage(
-        Toolchain(runner.arch, cuda, gcc, image, (), apt, dnf, steps), configuration.python, matrix.cache.tool
-    )
-    return Toolchain(runner.arch, cuda, gcc, image, setup, apt, dnf, steps, builder)
+    bare = Toolchain(runner.arch, cuda, gcc, image, (), apt, dnf, steps)
+    return _generating(BuilderImage(bare, configuration.python, matrix.cache.tool), setup)
+
+
+@lru_cache(maxsize=4096)
+def _generating(image: BuilderImage, setup: tuple[str, ...]) -> Toolchain:
+    """Thousands of builds share a few images, whose ids and tags are then worked out once."""
+    return replace(image.toolchain, setup=setup, generated=image)

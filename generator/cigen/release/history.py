@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from cigen.diagnostics import BadInput, Failed, quote
-from cigen.model.records import Damaged, Move, Moves
+from cigen.model.formats import Damaged
+from cigen.model.records import Move, Moves
 from cigen.store.backend import Backend
 
 

@@ -9,7 +9,8 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from cigen.diagnostics import BadInput, Failed, suggest
-from cigen.model.records import FORMAT, Environment, IndexMarker, Move, Publication, Release, Wheel, run_id
+from cigen.model.formats import FORMAT
+from cigen.model.records import Environment, IndexMarker, Move, Publication, Release, Wheel, run_id
 from cigen.model.storage import IndexSection
 from cigen.release import history, simple
 from cigen.release.history import History

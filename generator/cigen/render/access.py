@@ -22,6 +22,15 @@ class Access:
     def has_git_sources(self) -> bool:
         return any(build.source.git for build in self.plan.builds.values())
 
+    @cached_property
+    def commits(self) -> Mapping:
+        """What tells a job where the run's first job found the branches."""
+        return {"CIGEN_COMMITS": expression("needs.plan.outputs.commits")} if self.has_git_sources else {}
+
+    @cached_property
+    def environment(self) -> Mapping:
+        return {"environment": self.plan.matrix.github.environment} if self.trusted else {}
+
     def _secret(self, name: str, kind: str = "secrets") -> str:
         return expression(f"{kind}.{'CIGEN_' if self.trusted else 'CIGEN_SCRATCH_'}{name}")
 

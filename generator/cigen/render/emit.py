@@ -4,12 +4,12 @@ PyYAML's dumper cannot write comments, and leaves strings such as 1e10 bare that
 """
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import cast
 
 _PLAIN = re.compile(r"([A-Za-z_$/]|\./)[ -~]*")
-_NOT_PLAIN = re.compile(r": | #|[: ]$|^(y|n|yes|no|on|off|true|false|null)$", re.IGNORECASE)
+_WORDS = {"y", "n", "yes", "no", "on", "off", "true", "false", "null"}
 _PLAIN_IN_LIST = re.compile(r"[A-Za-z_][\w./-]*", re.ASCII)
 _WIDTH = 110
 
@@ -24,44 +24,67 @@ Value = str | int | bool | Commented | list["Value"] | dict[str, "Value"] | None
 Mapping = dict[str, Value]
 
 
+class Spelt(str):
+    """An entry of a spaced section, as `entry` has made it."""
+
+
 def dump(data: Mapping, spaced: tuple[str, ...] = ()) -> str:
     """The entries of the sections named in `spaced` get a blank line between them, as sections do."""
     blocks = []
     for key, value in data.items():
         name = "on" if key == "on" else _scalar(key)  # Every tool expects a workflow's `on` bare.
         if key in spaced and isinstance(value, dict):
-            entries = ("\n".join(_entry(_scalar(k), v, "  ")) for k, v in value.items())
-            blocks.append(f"{name}:\n" + "\n\n".join(entries))
+            entries = (v if isinstance(v, Spelt) else entry(k, v) for k, v in value.items())
+            blocks.append(f"{name}:\n" + "\n".join(entries))
         else:
-            blocks.append("\n".join(_entry(name, value, "")))
-    return "\n\n".join(blocks) + "\n"
+            blocks.append(name + _after_key(value, "", len(name)))
+    return "\n".join(blocks)
 
 
-def _entry(name: str, value: Value, indent: str) -> Iterator[str]:
-    deeper = indent + "  "
+def entry(key: str, value: Value) -> Spelt:
+    return Spelt(_mapping({key: value}, "  "))
+
+
+def _mapping(data: Mapping, indent: str) -> str:
+    return "".join([f"{indent}{_scalar(key)}{_after_key(value, indent, len(key))}" for key, value in data.items()])
+
+
+def _after_key(value: Value, indent: str, width: int) -> str:
+    if isinstance(value, str):
+        if "\n" not in value or not _fits_block(value):
+            return f": {_scalar(value)}\n"
+        lines = (f"{indent}  {line}\n" if line else "\n" for line in value.removesuffix("\n").split("\n"))
+        return f": |{'' if value.endswith(chr(10)) else '-'}\n{''.join(lines)}"
     if isinstance(value, dict) and value:
-        yield f"{indent}{name}:"
-        for key, inner in value.items():
-            yield from _entry(_scalar(key), inner, deeper)
-    elif isinstance(value, list):
-        words = [item for item in value if isinstance(item, str)]
-        spelt = (_scalar(word) if _PLAIN_IN_LIST.fullmatch(word) else _quoted(word) for word in words)
-        flow = f"{indent}{name}: [{', '.join(spelt)}]"
-        if len(words) == len(value) and len(flow) <= _WIDTH:
-            yield flow
-            return
-        yield f"{indent}{name}:"
-        for item in value:
-            if isinstance(item, dict) and item:
-                lines = [line for k, v in item.items() for line in _entry(_scalar(k), v, deeper + "  ")]
-                yield from (f"{deeper}- {lines[0].lstrip()}", *lines[1:])
-            else:
-                yield f"{deeper}- {_leaf(item)}"
-    elif isinstance(value, str) and _fits_block(value):
-        yield f"{indent}{name}: |{'' if value.endswith(chr(10)) else '-'}"
-        yield from (deeper + line if line else "" for line in value.removesuffix("\n").split("\n"))
-    else:
-        yield f"{indent}{name}: {_leaf(value)}".rstrip()
+        return ":\n" + _mapping(value, indent + "  ")
+    if not isinstance(value, list):
+        return f": {_leaf(value)}".rstrip() + "\n"
+    if all(isinstance(item, str) for item in value):
+        return _words(cast(list[str], value), indent, width)
+    inner = indent + "    "
+    items = [
+        _mapping(item, inner).lstrip() if isinstance(item, dict) and item else f"{_leaf(item)}\n" for item in value
+    ]
+    return ":\n" + "".join([f"{indent}  - {item}" for item in items])
+
+
+def listed(key: str, words: list[str], indent: str) -> str:
+    """One entry whose value is a list of texts."""
+    return f"{indent}{key}{_words(words, indent, len(key))}"
+
+
+def _words(words: list[str], indent: str, width: int) -> str:
+    # Their spelling can only be longer, so most long lists are known without it.
+    if len(indent) + width + sum(map(len, words)) + 2 * len(words) + 2 <= _WIDTH:
+        flow = f": [{', '.join(map(_in_flow, words))}]"
+        if len(indent) + width + len(flow) <= _WIDTH:
+            return flow + "\n"
+    return ":\n" + "".join([f"{indent}  - {_scalar(word)}\n" for word in words])
+
+
+@lru_cache(maxsize=65536)
+def _in_flow(word: str) -> str:
+    return _scalar(word) if _PLAIN_IN_LIST.fullmatch(word) else _quoted(word)
 
 
 def _fits_block(text: str) -> bool:
@@ -78,9 +101,10 @@ def _leaf(value: Value) -> str:
     return "" if value is None else str(value).lower()
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=65536)
 def _scalar(text: str) -> str:
-    return text if _PLAIN.fullmatch(text) and not _NOT_PLAIN.search(text) else _quoted(text)
+    is_plain = _PLAIN.fullmatch(text) and ": " not in text and " #" not in text and text[-1] not in ": "
+    return text if is_plain and text[:6].lower() not in _WORDS else _quoted(text)
 
 
 def _quoted(text: str) -> str:

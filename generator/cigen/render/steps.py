@@ -40,6 +40,10 @@ class Steps:
         return os.path.normpath(f"{output.workflows}/{output.name}")
 
     def command(self, *arguments: str) -> str:
+        return " ".join([self._program, *map(shlex.quote, arguments)])
+
+    @cached_property
+    def _program(self) -> str:
         plan = self.plan
         path = Path(os.path.normpath(plan.root / plan.matrix_path))
         if not path.is_relative_to(plan.root):
@@ -47,13 +51,13 @@ class Steps:
         matrix = str(path.relative_to(plan.root) if path.is_relative_to(plan.root) else path)
         if "${{" in matrix or not matrix.isprintable():
             raise BadInput("the matrix's path cannot stand in a workflow", "Rename it.")
-        return shlex.join(["cigen", *(() if matrix == str(DEFAULT_MATRIX) else ("-m", matrix)), *arguments])
+        return shlex.join(["cigen", *(() if matrix == str(DEFAULT_MATRIX) else ("-m", matrix))])
 
     def cigen(self, name: str, *arguments: str, env: Mapping) -> Mapping:
         return {"name": name, **({"env": env} if env else {}), "run": self.command(*arguments)}
 
     def opening(self, kind: str, configurations: Sequence[Configuration], *, history: bool = False) -> list[Value]:
-        return [self.checkout(history=history), *self.own(kind, "before", configurations), self.install()]
+        return [self._checkout(history=history), *self.own(kind, "before", configurations), self._install()]
 
     def runs_on(self, name: str | None) -> Value:
         if name is None:
@@ -69,7 +73,7 @@ class Steps:
         known = catalog.actions()[name]
         return Commented(f"{name}{inside}@{known['commit']}", known["version"])
 
-    def checkout(self, *, history: bool = False) -> Mapping:
+    def _checkout(self, *, history: bool) -> Mapping:
         options: Mapping = {"persist-credentials": False}
         if history:
             options["fetch-depth"] = 0
@@ -85,13 +89,16 @@ class Steps:
         files = [self.plan.root / folder / ".gitattributes" for folder in folders]
         return any(file.is_file() and b"filter=lfs" in file.read_bytes() for file in files)
 
-    def install(self) -> Mapping:
+    def _install(self) -> Mapping:
         source = self.plan.matrix.github.cigen or f"./{self.folder}/{toolcopy.FILENAME}"
         return {"name": "Install cigen", "run": shlex.join(["sh", f"./{self.folder}/install.sh", source])}
 
-    def own(self, kind: str, side: str, configurations: Sequence[Configuration]) -> list[Value]:
+    def chosen(self, kind: str, side: str, configurations: Sequence[Configuration]) -> list[Step]:
         steps: tuple[Step, ...] = getattr(getattr(self.plan.matrix.steps, kind), side)
-        return [_own(step) for step in steps if any(step.when.matches(c.facts) for c in configurations)]
+        return [step for step in steps if any(step.when.matches(c.facts) for c in configurations)] if steps else []
+
+    def own(self, kind: str, side: str, configurations: Sequence[Configuration]) -> list[Value]:
+        return list(map(_own, self.chosen(kind, side, configurations)))
 
 
 def _own(step: Step) -> Mapping:

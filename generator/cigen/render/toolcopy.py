@@ -2,11 +2,8 @@
 
 import hashlib
 import io
-import zipfile
 from importlib import metadata
 from pathlib import Path
-
-from packaging.requirements import Requirement
 
 import cigen
 from cigen import digests
@@ -17,6 +14,10 @@ _SUFFIXES = {".py", ".toml", ".yaml", ".sh", ".patch", ".j2"}
 
 
 def wheel() -> bytes:
+    import zipfile
+
+    from packaging.requirements import Requirement
+
     package = Path(cigen.__file__).parent
     files = {
         f"cigen/{file.relative_to(package).as_posix()}": file.read_bytes().replace(b"\r\n", b"\n")

@@ -1,49 +1,51 @@
 """The two workflows: an untrusted one for pull requests, and a trusted one that publishes."""
 
 import json
-import math
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import cast
 
+from cigen.diagnostics import BadInput
 from cigen.plan import jobs, selection
-from cigen.plan.build import Build
 from cigen.plan.configuration import Configuration
 from cigen.plan.jobs import Job
 from cigen.plan.project import Plan
-from cigen.render import desk, limits
+from cigen.render import desk, limits, splitting
 from cigen.render.access import Access
-from cigen.render.emit import Mapping, Value
-from cigen.render.steps import CONTROL_MINUTES, TRANSFER_MINUTES, Steps, expression, literal
+from cigen.render.emit import Commented, Mapping, Value
+from cigen.render.limits import Measured
+from cigen.render.steps import CONTROL_MINUTES, Steps, expression, literal
+from cigen.render.working import WorkJobs
 
 _IS_FORK = "github.event.pull_request && github.event.pull_request.head.repo.full_name != github.repository"
+_COMMON: Mapping = {"permissions": {}, "defaults": {"run": {"shell": "bash"}}}
 
 
-def workflows(plan: Plan) -> dict[str, Mapping]:
-    """By file name."""
-    name = plan.matrix.output.name
-    found: dict[str, Mapping] = {}
-    for filename, workflow in ((f"{name}.yml", _Workflow(plan, True)), (f"{name}-pr.yml", _Workflow(plan, False))):
-        if events := workflow.events():
-            title = name if workflow.trusted else f"{name} (pull request)"
-            found[filename] = {"name": title, "on": events, "jobs": workflow.jobs()}
-    if f"{name}.yml" in found:
-        found |= desk.workflows(plan)
-    common: Mapping = {"permissions": {}, "defaults": {"run": {"shell": "bash"}}}
-    return {
-        file: {"name": flow["name"], "on": flow["on"], **common, "jobs": flow["jobs"]} for file, flow in found.items()
-    }
+@dataclass(frozen=True)
+class File:
+    name: str
+    header: Mapping
+    jobs: list[Measured]
+    caller: str
+    """The file whose runs it is a part of, which may be itself."""
+
+
+def files(plan: Plan) -> Iterator[File]:
+    trusted = Workflow(plan, True)
+    for workflow in (trusted, Workflow(plan, False)):
+        yield from workflow.files()
+    for name, flow in desk.workflows(plan).items() if trusted.events else ():
+        measured = [limits.measure(*pair) for pair in cast(dict[str, Mapping], flow["jobs"]).items()]
+        yield File(name, {"name": flow["name"], "on": flow["on"], **_COMMON}, measured, name)
 
 
 def secrets_by_environment(plan: Plan) -> dict[str, set[str]]:
     """Those that jobs use outside any environment stand under the empty name."""
     found: dict[str, set[str]] = {"": set()}
-    for workflow in workflows(plan).values():
-        for job in cast(dict[str, Mapping], workflow["jobs"]).values():
-            found.setdefault(str(job.get("environment", "")), set()).update(
-                re.findall(r"\{\{ *secrets\.(\w+)", str(job))
-            )
+    for job in (job for file in files(plan) for job in file.jobs):
+        found.setdefault(job.environment, set()).update(re.findall(r"\{\{ *secrets\.(\w+)", job.text))
     return found
 
 
@@ -52,41 +54,35 @@ def gate_name(plan: Plan, *, trusted: bool) -> str:
     return f"{plan.matrix.output.name} {'release gate' if trusted else 'gate'}"
 
 
-def _minutes(plan: Plan, job: Job) -> int:
-    if isinstance(job.subject, Build):
-        # cigen's own limit must come first: it names the cause, and leaves time to save the cache.
-        return min(math.ceil(job.subject.recipe.timeout / 60) + TRANSFER_MINUTES, limits.MAX_JOB_MINUTES)
-    configuration, seconds = job.configurations[0], 0
-    if job.kind == "test":
-        seconds = sum(suite.timeout * (1 + suite.retries) for _, suite in configuration.suites.values())
-    elif job.kind == "bench":  # The warm-up comes before the budget, and the last round may start at its end.
-        slowest = max(command.timeout for _, command in configuration.benchmarks.values())
-        seconds = plan.benching[configuration.id].settings.budget + 4 * slowest
-    return math.ceil(seconds / 60) + TRANSFER_MINUTES
+def part_id(number: int) -> str:
+    return f"part-{number}"
 
 
-@dataclass(frozen=True)
-class _Workflow:
-    plan: Plan
-    trusted: bool
-
-    @cached_property
-    def steps(self) -> Steps:
-        return Steps(self.plan)
-
-    @cached_property
-    def access(self) -> Access:
-        return Access(self.plan, self.trusted)
-
-    @cached_property
-    def work(self) -> list[Job]:
-        return jobs.jobs(self.plan, self.configurations, publishing=self.trusted)
+class Workflow:
+    def __init__(self, plan: Plan, trusted: bool) -> None:
+        self.plan = plan
+        self.trusted = trusted
+        self.steps, self.access = Steps(plan), Access(plan, trusted)
+        self.stem = plan.matrix.output.name + ("" if trusted else "-pr")
+        self._work_jobs = WorkJobs(plan, self.steps, self.access)
 
     @cached_property
     def configurations(self) -> list[Configuration]:
         plan = self.plan
         return list(plan.configurations.values()) if self.trusted else selection.for_pull_request(plan, None)
 
+    @cached_property
+    def work(self) -> list[Job]:
+        return jobs.jobs(self.plan, self.configurations, publishing=self.trusted)
+
+    @cached_property
+    def parts(self) -> list[list[Job]]:
+        """Empty if all jobs fit one file."""
+        shares = {job.id: self._work_jobs.share(job) for job in self.work}
+        # The single file has a report too, which lists every job once more.
+        return [] if sum(shares.values()) <= 0.95 else splitting.split(self.work, shares)
+
+    @cached_property
     def events(self) -> Mapping:
         triggers = self.plan.matrix.triggers
         events: Mapping = {}
@@ -105,10 +101,58 @@ class _Workflow:
             events["workflow_dispatch"] = {"inputs": {"select": select}}
         return events
 
-    def jobs(self) -> Mapping:
-        found: Mapping = {"plan": self._plan_job(), **{job.id: self._work_job(job) for job in self.work}}
-        everything: list[Value] = list(found)
-        return found | {"report": self._report_job(everything), "gate": self._gate_job(everything)}
+    def files(self) -> Iterator[File]:
+        if not self.events:
+            return
+        if len(self.parts) > limits.MAX_CALLED:
+            message = f"{self.stem}.yml would call {len(self.parts)} files, and GitHub allows {limits.MAX_CALLED}"
+            raise BadInput(message, limits.APART)
+        name, title = f"{self.stem}.yml", self.plan.matrix.output.name + " (pull request)" * (not self.trusted)
+        first = limits.measure("plan", self._plan_job(self.work, None))
+        work = list(self._calls()) if self.parts else self._measured(self.work)
+        everything: list[Value] = ["plan", *(job.id for job in work)]
+        last = {
+            "report": self._report_job(everything),
+            "gate": self._gate_job(everything, gate_name(self.plan, trusted=self.trusted)),
+        }
+        every = [first, *work, *(limits.measure(*pair) for pair in last.items())]
+        yield File(name, {"name": title, "on": self.events, **_COMMON}, every, name)
+        for number, part in enumerate(self.parts, 1):
+            inputs: Mapping = {"inputs": {"commits": {"type": "string", "required": True}}}
+            header: Mapping = {
+                "name": f"{title}, part {number}",
+                "on": {"workflow_call": inputs if self.access.commits else None},
+            }
+            yield File(self._part_file(number), header | _COMMON, self._part_jobs(number, part), name)
+
+    def _measured(self, work: list[Job]) -> list[Measured]:
+        inside = {job.id for job in work}
+        return [self._work_jobs.measured(job, [need for need in job.needs if need in inside]) for job in work]
+
+    def _part_file(self, number: int) -> str:
+        return f"{self.stem}-{part_id(number)}.yml"
+
+    def _calls(self) -> Iterator[Measured]:
+        """A part runs even if one that it needs has failed: its own first job finds out what is held back."""
+        home = {job.id: number for number, part in enumerate(self.parts, 1) for job in part}
+        for number, part in enumerate(self.parts, 1):
+            earlier = sorted({home[need] for job in part for need in job.needs} - {number})
+            has_work = f"contains(fromJSON(needs.plan.outputs.todo), '{part_id(number)}')"
+            call: Mapping = {
+                "name": f"part {number}",
+                "needs": ["plan", *map(part_id, earlier)],
+                "if": expression(f"!cancelled() && needs.plan.result == 'success' && {has_work}"),
+                "permissions": self._work_jobs.permissions(*part),
+                "uses": f"./.github/workflows/{self._part_file(number)}",
+                **({"with": {"commits": self.access.commits["CIGEN_COMMITS"]}} if self.access.commits else {}),
+                # A called job gets the secrets of its environment in no other way.
+                "secrets": Commented("inherit", "zizmor: ignore[secrets-inherit]"),
+            }
+            yield limits.measure(part_id(number), call)
+
+    def _part_jobs(self, number: int, part: list[Job]) -> list[Measured]:
+        found = [limits.measure("plan", self._plan_job(part, number)), *self._measured(part)]
+        return [*found, limits.measure("gate", self._gate_job([job.id for job in found], "all done"))]
 
     @cached_property
     def _control(self) -> Value:
@@ -118,142 +162,61 @@ class _Workflow:
         hosted, own = literal(self.plan.matrix.github.hosted), literal(json.dumps(self.steps.runs_on(name)))
         return expression(f"{_IS_FORK} && {hosted} || fromJSON({own})")
 
-    def _run_facts(self) -> Mapping:
-        return {"CIGEN_COMMITS": expression("needs.plan.outputs.commits")} if self.access.has_git_sources else {}
-
-    def _environment(self) -> Mapping:
-        return {"environment": self.plan.matrix.github.environment} if self.trusted else {}
-
-    def _plan_job(self) -> Mapping:
-        has_images = any(job.kind == "image" for job in self.work)
-        wanted = {"todo": True, "images": has_images, "commits": self.access.has_git_sources}
-        wanted |= dict.fromkeys(("changed", "withheld"), not self.trusted)
-        env = self.access.secrets() | (self.access.registry_secrets() if has_images else {})
+    def _control_job(
+        self, name: str, permissions: Mapping, *steps: Value, history: bool, when: Mapping, **more: Value
+    ) -> Mapping:
         return {
-            "name": "plan",
+            "name": name,
+            **when,
             "runs-on": self._control,
-            **self._environment(),
+            **more,
             "timeout-minutes": CONTROL_MINUTES,
-            "permissions": self.access.permissions("read" if has_images else None),
-            "outputs": {name: expression(f"steps.plan.outputs.{name}") for name in wanted if wanted[name]},
-            "steps": [
-                *self.steps.opening("plan", self.configurations, history=not self.trusted),
-                self.steps.cigen("Check that the workflows are up to date", "render", "--check", env={}),
-                {"id": "plan", **self.steps.cigen("List the jobs that have work", "ci", "plan", env=env)},
-                *self.steps.own("plan", "after", self.configurations),
-            ],
+            "permissions": permissions,
+            "steps": [*self.steps.opening("plan", self.configurations, history=history), *steps],
         }
 
-    def _work_job(self, job: Job) -> Mapping:
-        # A skipped need is one that had no work, so success() would be too strict.
-        condition = "!cancelled() && !failure() && needs.plan.result == 'success'"
-        condition += " && !contains(needs.*.result, 'cancelled')" if job.needs else ""
-        in_container = bool(job.toolchain and job.toolchain.image)
-        permissions = self.access.permissions("write" if job.kind == "image" else "read" if job.image else None)
-        attestation = self._attestation(job)
-        return {
-            "name": f"{job.kind} {job.subject.id}",
-            "needs": ["plan", *job.needs],
-            "if": expression(f"{condition} && contains(fromJSON(needs.plan.outputs.todo), '{job.id}')"),
-            "runs-on": self.steps.runs_on(job.runner),
-            **({"container": self.access.container(job)} if in_container else {}),
-            **self._environment(),
-            **self._concurrency(job),
-            "timeout-minutes": _minutes(self.plan, job),
-            "permissions": permissions | ({"id-token": "write", "attestations": "write"} if attestation else {}),
-            "steps": [
-                *self.steps.opening(job.kind, job.configurations),
-                *self._work_steps(job),
-                *attestation,
-                *self.steps.own(job.kind, "after", job.configurations),
-                *([_HAND_BACK] if in_container else []),
-            ],
+    def _plan_job(self, work: Sequence[Job], part: int | None) -> Mapping:
+        access, steps = self.access, self.steps
+        has_images, is_caller = any(job.image or job.kind == "image" for job in work), part is None and bool(self.parts)
+        wanted = {"todo": True, "images": has_images and not is_caller, "commits": bool(access.commits)}
+        wanted |= {
+            "changed": not self.trusted and not is_caller,
+            "withheld": not self.trusted and not part,
+            "held": bool(part),
         }
-
-    def _work_steps(self, job: Job) -> list[Value]:
-        env = self.access.secrets(building=job.kind == "build", publishing=job.kind == "publish") | self._run_facts()
-        if job.kind == "image":
-            return [
-                self.steps.cigen(
-                    "Build the image", "ci", "image", job.subject.id, env=env | self.access.registry_secrets()
-                )
-            ]
-        folder = self.access.cache_folder(job) if job.kind == "build" else None
-        work = self.steps.cigen(
-            job.kind.capitalize(), job.kind, job.subject.id, env=env | ({"CIGEN_CACHE_DIR": folder} if folder else {})
+        env = access.secrets() | (access.registry_secrets() if has_images else {})
+        if part and access.commits:
+            env["CIGEN_COMMITS"] = expression("inputs.commits")
+        arguments = ["--part", str(part)] if part else ["--parts"] if is_caller else []
+        return self._control_job(
+            "plan",
+            access.permissions("read" if has_images else None),
+            *([] if part else [steps.cigen("Check that the workflows are up to date", "render", "--check", env={})]),
+            {"id": "plan", **steps.cigen("List the jobs that have work", "ci", "plan", *arguments, env=env)},
+            *steps.own("plan", "after", self.configurations),
+            history=not self.trusted,
+            when={},
+            **access.environment,
+            outputs={name: expression(f"steps.plan.outputs.{name}") for name in wanted if wanted[name]},
         )
-        if self._attestation(job):
-            work = {"id": "build", **work}
-        if not folder or not self.plan.matrix.cache.actions:
-            return [work]
-        stem = f"cigen-{job.id}--"
-        entry: Mapping = {
-            "path": folder,
-            "key": f"{stem}{expression('github.run_id')}-{expression('github.run_attempt')}",
-        }
-        return [
-            {"uses": self.steps.action("actions/cache", "/restore"), "with": entry | {"restore-keys": stem}},
-            work,
-            # After a failure or a timeout too: that is when the next attempt needs it most.
-            {"if": expression("always()"), "uses": self.steps.action("actions/cache", "/save"), "with": entry},
-        ]
-
-    def _attestation(self, job: Job) -> list[Value]:
-        if not (self.trusted and job.kind == "build" and self.plan.matrix.github.attest):
-            return []
-        subject: Mapping = {f"subject-{part}": expression(f"steps.build.outputs.{part}") for part in ("name", "digest")}
-        return [{"name": "Attest the wheel", "uses": self.steps.action("actions/attest"), "with": subject}]
-
-    def _concurrency(self, job: Job) -> Mapping:
-        """A later push waits for a running job that it can reuse, and cancels one that it cannot.
-
-        Trusted jobs get no group, since GitHub cancels a group's waiting job when another arrives.
-        """
-        if self.trusted:
-            return {}
-        is_changed = f"contains(fromJSON(needs.plan.outputs.changed || '[]'), '{job.id}')"
-        group = f"{self.plan.matrix.output.name}-{expression('github.ref')}-{job.id}"
-        return {"concurrency": {"group": group, "cancel-in-progress": expression(is_changed)}}
 
     def _report_job(self, everything: list[Value]) -> Mapping:
         pull = self.plan.matrix.triggers.pull_request
         comments = not self.trusted and pull is not None and pull.comment
-        env = self.access.secrets() | self._run_facts() | {"CIGEN_RESULTS": expression("toJSON(needs)")}
+        env = self.access.secrets() | self.access.commits | {"CIGEN_RESULTS": expression("toJSON(needs)")}
         if comments:
             env["GITHUB_TOKEN"] = expression("github.token")
-        return {
-            "name": "report",
-            "needs": everything,
-            "if": expression("!cancelled() && needs.plan.result == 'success'"),
-            "runs-on": self._control,
-            **self._environment(),
-            "timeout-minutes": CONTROL_MINUTES,
-            "permissions": {"contents": "read", **({"pull-requests": "write"} if comments else {})},
-            "steps": [
-                *self.steps.opening("plan", self.configurations, history=not self.trusted),
-                self.steps.cigen("Report", "ci", "report", env=env),
-            ],
-        }
+        return self._control_job(
+            "report",
+            {"contents": "read", **({"pull-requests": "write"} if comments else {})},
+            self.steps.cigen("Report", "ci", "report", env=env),
+            history=not self.trusted,
+            when={"needs": everything, "if": expression("!cancelled() && needs.plan.result == 'success'")},
+            **self.access.environment,
+        )
 
-    def _gate_job(self, everything: list[Value]) -> Mapping:
+    def _gate_job(self, everything: list[Value], name: str) -> Mapping:
         env: Mapping = {"CIGEN_RESULTS": expression("toJSON(needs)")}
-        return {
-            "name": gate_name(self.plan, trusted=self.trusted),
-            "needs": everything,
-            "if": expression("always()"),
-            "runs-on": self._control,
-            "timeout-minutes": CONTROL_MINUTES,
-            "permissions": {"contents": "read"},
-            "steps": [
-                *self.steps.opening("plan", self.configurations),
-                self.steps.cigen("Check that every planned job succeeded", "ci", "gate", env=env),
-            ],
-        }
-
-
-# Files that root left in the workspace would break the runner's next checkout.
-_HAND_BACK: Mapping = {
-    "name": "Hand the workspace back to the runner's user",
-    "if": expression("always()"),
-    "run": 'chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true',
-}
+        step = self.steps.cigen("Check that every planned job succeeded", "ci", "gate", env=env)
+        when: Mapping = {"needs": everything, "if": expression("always()")}
+        return self._control_job(name, {"contents": "read"}, step, history=False, when=when)

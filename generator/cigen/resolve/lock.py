@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from cigen.diagnostics import Failed, note
-from cigen.model.records import Lock
+from cigen.model.lock import Lock
 from cigen.plan import project
 from cigen.plan.build import Build
 from cigen.plan.keys import Keys

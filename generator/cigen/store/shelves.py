@@ -8,16 +8,15 @@ from typing import TypeVar
 
 from cigen import digests, files
 from cigen.diagnostics import Failed, warn
+from cigen.model.formats import Damaged, Record
 from cigen.model.records import (
     BuildRecord,
     ChannelState,
-    Damaged,
     Environment,
     Evidence,
     Failure,
     ImageRecord,
     Measurement,
-    Record,
     RunPlan,
     Wheel,
     run_id,
@@ -176,6 +175,12 @@ class Store:
 
     def add_failure(self, job: str, failure: Failure) -> None:
         self.backend.write(f"runs/{run_id()}/{job}.json", failure.dumps())
+
+    def run_plan(self, name: str) -> RunPlan | None:
+        return self._read(self.backend, f"runs/{run_id()}/plans/{name}.json", RunPlan)
+
+    def add_run_plan(self, name: str, plan: RunPlan) -> None:
+        self.backend.write(f"runs/{run_id()}/plans/{name}.json", plan.dumps())
 
     def swap_run_plan(self, name: str, plan: RunPlan) -> RunPlan | None:
         """Note what this run is after, and return what the one before it was."""

@@ -1,0 +1,55 @@
+"""Whole processes side by side, with cibuildwheel's listing of its builds as the yardstick."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+from tabulate import tabulate
+
+from rig.projects import Project, large_matrix
+from rig.tools import REPOSITORY
+
+ROUNDS = int(os.environ.get("ROUNDS", "7"))
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed program has its bytecode.
+
+
+def measure(folder, *command):
+    """Seconds, CPU seconds and peak memory in MB."""
+    for generated in (".github", "workflows", "runner-images"):
+        shutil.rmtree(folder / generated, ignore_errors=True)
+    started = time.perf_counter()
+    program = Path(sys.prefix, "bin", command[0])
+    child = subprocess.Popen([program, *command[1:]], cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    assert status == 0, command
+    return time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
+
+
+with tempfile.TemporaryDirectory() as scratch:
+    top = Path(scratch)
+    shutil.copytree(REPOSITORY / "matrix", top / "fleet/matrix")
+    Project(top / "other").write("pyproject.toml", '[project]\nname = "other"\nversion = "1"\n')
+    for size in (1000, 10_000):
+        assert len(Project(top / str(size)).matrix(large_matrix(size)).plan().configurations) == size
+    cases = {
+        "cibuildwheel --print-build-identifiers": (top / "other", "cibuildwheel", "--print-build-identifiers"),
+        "cigen render, matrix/": (top / "fleet", "cigen", "render"),
+        "cigen validate, 1,000": (top / "1000", "cigen", "validate"),
+        "cigen render, 1,000": (top / "1000", "cigen", "render"),
+        "cigen plan, 1,000": (top / "1000", "cigen", "plan"),
+        "cigen plan, 10,000": (top / "10000", "cigen", "plan"),
+    }
+    for case in list(cases.values())[:-1]:
+        measure(*case)
+    rounds = [[measure(*case) for case in cases.values()] for _ in range(ROUNDS)]
+
+medians = [[median(column) for column in zip(*runs, strict=True)] for runs in zip(*rounds, strict=True)]
+rows = [
+    (name, wall, wall / medians[0][0], cpu, round(peak)) for name, (wall, cpu, peak) in zip(cases, medians, strict=True)
+]
+print(tabulate(rows, ["command", "seconds", "yardsticks", "CPU seconds", "peak MB"], "github", floatfmt=".2f"))
