@@ -2,7 +2,10 @@
 version: 1
 
 store: s3://ml-wheels/store
-index: {url: "s3://ml-wheels/index", public-url: "https://wheels.example.com"}
+index:
+  url: s3://ml-wheels/index
+  public-url: https://wheels.example.com
+  criteria: {stable: {min-time: 1d}}
 cache: {tool: ccache, directory: /var/cache/cigen, size: 100GB, remote: "redis://cache.example.com"}
 
 runners:

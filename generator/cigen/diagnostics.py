@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TextIO
 
 Severity = Literal["error", "warning"]
 
@@ -15,6 +15,7 @@ _EXCERPT_WIDTH = 160
 _ANNOTATION_LENGTH = 4000  # GitHub cuts annotations at 4,096 characters.
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL|ACCESS_KEY|API_KEY|PRIVATE_KEY")
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+(?=@)")
+_COLOURS = {"red": 31, "green": 32, "yellow": 33}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -47,11 +48,14 @@ class Problem:
     rule: str = ""
 
     def __str__(self) -> str:
-        kind = f"{self.severity}[{self.rule}]" if self.rule else self.severity
-        lines = [f"{self.location or 'cigen'}: {kind}: {self.message}"]
+        lines = [f"{self.location or 'cigen'}: {self.kind}: {self.message}"]
         lines += self.location.excerpt() if self.location else []
         lines += [f"   {line}" for line in self.mend.splitlines()]
         return printable(redact("\n".join(lines)))
+
+    @property
+    def kind(self) -> str:
+        return f"{self.severity}[{self.rule}]" if self.rule else self.severity
 
     def annotation(self) -> str:
         """The problem as a workflow command, which GitHub shows beside the line."""
@@ -198,6 +202,16 @@ def redact(text: str, secrets: Iterable[str] | None = None) -> str:
     return _URL_CREDENTIALS.sub(lambda m: m[0] if m[0] == "git" else "***", text)
 
 
+def is_terminal(stream: TextIO | None = None) -> bool:
+    return (stream or sys.stderr).isatty() and os.environ.get("TERM") != "dumb"
+
+
+def painted(text: str, colour: str, stream: TextIO) -> str:
+    return (
+        f"\x1b[1;{_COLOURS[colour]}m{text}\x1b[0m" if is_terminal(stream) and not os.environ.get("NO_COLOR") else text
+    )
+
+
 def note(message: str) -> None:
     """Progress, on standard error."""
     print(printable(redact(message)), file=sys.stderr, flush=True)
@@ -205,7 +219,8 @@ def note(message: str) -> None:
 
 def show(problems: Iterable[Problem]) -> None:
     for problem in problems:
-        print(problem, end="\n\n", file=sys.stderr, flush=True)
+        kind = painted(problem.kind, "red" if problem.severity == "error" else "yellow", sys.stderr)
+        print(str(problem).replace(f": {problem.kind}: ", f": {kind}: ", 1), end="\n\n", file=sys.stderr, flush=True)
         if os.environ.get("GITHUB_ACTIONS") == "true":
             # The runner reads commands from both streams, and standard output may hold JSON.
             print(problem.annotation(), file=sys.stderr, flush=True)

@@ -12,13 +12,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from cigen.diagnostics import Failed, redact, secret_values
+from cigen.diagnostics import Failed, duration, note, redact, secret_values
 
 Command = Sequence[str | Path]
 
 _TAIL_LINES = 25
 _LONGEST_LINE = 1 << 16
 _GRACE_SECONDS = 5
+_SILENCE_SECONDS = 120
 
 
 class CommandFailed(Failed):
@@ -83,7 +84,7 @@ def run(
     tail: deque[str] = deque(maxlen=_TAIL_LINES)
     with child:
         try:
-            for raw in _lines(child, timeout):
+            for raw in _lines(child, title, timeout):
                 line = redact(raw.decode(errors="replace").rstrip(), secrets)
                 tail.append(line[:500])
                 if not quiet:
@@ -98,9 +99,10 @@ def run(
         raise CommandFailed(_ending(title, child.returncode), "\n".join(tail), child.returncode)
 
 
-def _lines(child: "subprocess.Popen[bytes]", timeout: float | None) -> Iterator[bytes]:
+def _lines(child: "subprocess.Popen[bytes]", title: str, timeout: float | None) -> Iterator[bytes]:
     assert child.stdout
-    deadline = time.monotonic() + (timeout or float("inf"))
+    started = heard = time.monotonic()
+    deadline = started + (timeout or float("inf"))
     pending = b""
     with selectors.DefaultSelector() as waiting:
         waiting.register(child.stdout, selectors.EVENT_READ)
@@ -110,6 +112,11 @@ def _lines(child: "subprocess.Popen[bytes]", timeout: float | None) -> Iterator[
             # The pipe's end is not the child's: a daemon may hold it open, or the child may close it.
             ended = child.poll() is not None
             chunk = os.read(child.stdout.fileno(), 1 << 20) if waiting.select(0 if ended else 0.2) else None
+            if chunk:
+                heard = time.monotonic()
+            elif time.monotonic() - heard > _SILENCE_SECONDS:  # One CUDA file can take half an hour.
+                heard = time.monotonic()
+                note(f"Still waiting for {title}, after {duration(heard - started)}")
             *lines, pending = (pending + (chunk or b"")).split(b"\n")
             yield from lines
             if pending and (ended or len(pending) > _LONGEST_LINE):

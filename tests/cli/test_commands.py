@@ -1,9 +1,17 @@
+import json
+import os
+import pty
+import re
+import subprocess
 import sys
 
+import click
 import pytest
+import yaml
 
+from cigen.cli import cigen
 from rig.projects import APP, BASE, LEAF
-from rig.tools import sh
+from rig.tools import REPOSITORY, sh
 
 CONFIGURATION = "train-x86-a100-cu128-py310"
 
@@ -13,7 +21,18 @@ def test_reading_and_rendering_load_nothing_that_only_jobs_need(fleet, command):
     code = "import sys; from cigen.cli import cigen; cigen(sys.argv[1:], standalone_mode=False); print(*sys.modules)"
     loaded = set(sh(sys.executable, "-c", code, command, cwd=fleet.root).splitlines()[-1].split())
     assert "pydantic" in loaded
-    assert not loaded & {"github", "jsonschema", "obstore", "requests", "build", "filelock", "cigen.jobs"}
+    assert not loaded & {
+        "github",
+        "jsonschema",
+        "obstore",
+        "requests",
+        "build",
+        "filelock",
+        "scipy",
+        "rich",
+        "jinja2",
+        "cigen.jobs",
+    }
 
 
 def test_explain_gives_each_setting_with_its_line(fleet):
@@ -79,3 +98,56 @@ def test_explain_compares_with_the_last_build_and_knows_how_long_it_took(pair):
     assert (builds[BASE]["reasons"], builds[LEAF]["reasons"]) == (["FAST off → on"], ["because of base"])
     assert all(not b["stored"] and b["expected_seconds"] > 0 for b in builds.values())
     assert "2 builds to make: about 0.00 runner hours" in pair.cigen("explain", APP).stdout
+
+
+def commands(group=cigen, path=()):
+    yield path
+    for name in group.list_commands(None) if isinstance(group, click.Group) else ():
+        yield from commands(group.get_command(None, name), (*path, name))
+
+
+def test_every_commands_help_has_an_example_of_it_and_the_manual_lists_it(project):
+    manual = (REPOSITORY / "docs/commands.md").read_text()
+    for path in commands():
+        examples = re.search(r"Examples?:\n(.*?)\n\n", project.cigen(*path, "--help").stdout, re.DOTALL)[1]
+        assert " ".join(["cigen", *path]) in examples
+        assert f"`{' '.join(path)}" in manual
+
+
+def test_bash_completes_commands_ids_and_channels(fleet):
+    def completed(line):
+        words = f"COMP_WORDS=({line}); COMP_CWORD={len(line.split()) - 1}"
+        script = f'eval "$(cigen completion bash)"; {words}; _cigen_completion cigen; echo "${{COMPREPLY[@]}}"'
+        return sh("bash", "-c", script).split()
+
+    assert completed("cigen ro") == ["rollback"]
+    assert completed(f"cigen -C {fleet.root} explain train-x") == [CONFIGURATION, CONFIGURATION.replace("310", "312")]
+    assert completed(f"cigen -C {fleet.root} promote --to stab") == ["stable"]
+    assert completed(f"cigen -C {fleet.root.parent} explain t") == []
+
+
+@pytest.mark.parametrize(
+    ("terminal", "env", "coloured"), [(True, {}, True), (True, {"NO_COLOR": "1"}, False), (False, {}, False)]
+)
+def test_colour_is_for_a_terminal_alone(fleet, terminal, env, coloured):
+    ours, theirs = pty.openpty() if terminal else os.pipe()
+    settings = {name: value for name, value in os.environ.items() if name != "NO_COLOR"} | {"TERM": "xterm", **env}
+    subprocess.run(["cigen", "-C", fleet.edit("gpu: h100", "gpu: h1000").root, "validate"], stderr=theirs, env=settings)
+    said = os.read(ours, 10_000)
+    os.close(ours), os.close(theirs)
+    assert b"error" in said and (b"\x1b[" in said) == coloured
+
+
+def test_the_pre_commit_hook_fails_on_drift(fleet):
+    manifest = REPOSITORY / ".pre-commit-hooks.yaml"
+    sh("pre-commit", "validate-manifest", manifest)
+    (hook,) = yaml.safe_load(manifest.read_text())
+    # pre-commit would install this repository first. That is all that `system` leaves out.
+    fleet.write(
+        ".pre-commit-config.yaml", json.dumps({"repos": [{"repo": "local", "hooks": [hook | {"language": "system"}]}]})
+    )
+    fleet.cigen("render")
+    fleet.commit()
+    assert "Passed" in sh("pre-commit", "run", cwd=fleet.root)
+    fleet.edit('"3.10", ', "").git("add", "matrix")
+    assert "out of date" in subprocess.run(["pre-commit", "run"], cwd=fleet.root, capture_output=True, text=True).stdout

@@ -100,6 +100,18 @@ REPO = "/repos/team/wheels"
 S3 = ("S3_ACCESS_KEY_ID", "S3_SECRET_ACCESS_KEY")
 GATE = {"type": "required_status_checks", "parameters": {"required_status_checks": [{"context": "cigen gate"}]}}
 POLICY = {"protected_branches": False, "custom_branch_policies": True}
+GUARDED = ("cigen-trusted", "cigen-promotion")
+
+
+def environments(policy=POLICY, reviewers=({"type": "Team"},)):
+    rules = [{"type": "required_reviewers", "reviewers": reviewers}]
+    trusted = {"name": GUARDED[0], "deployment_branch_policy": policy}
+    return {
+        "key": "environments",
+        "items": [trusted, {"name": GUARDED[1], "deployment_branch_policy": POLICY, "protection_rules": rules}],
+    }
+
+
 HEALTHY = {
     REPO: {"body": {"default_branch": "main", "owner": {"login": "team", "type": "Organization"}}},
     f"{REPO}/actions/runners": {"key": "runners", "items": [runner(0, "Self-Hosted", "arm64-h100", "extra")]},
@@ -111,9 +123,9 @@ HEALTHY = {
         "secrets", *(f"OTHER_{n}" for n in range(60)), *(f"CIGEN_SCRATCH_{name}" for name in S3)
     ),
     f"{REPO}/actions/organization-secrets": named("secrets", "CIGEN_GIT_TOKEN", "WEBHOOK"),
-    f"{REPO}/environments": named("environments", "cigen-trusted", deployment_branch_policy=POLICY),
-    f"{REPO}/environments/cigen-trusted/secrets": named("secrets", *(f"CIGEN_{name}" for name in S3)),
-    f"{REPO}/environments/cigen-trusted/deployment-branch-policies": named("branch_policies", "main"),
+    f"{REPO}/environments": environments(),
+    **{f"{REPO}/environments/{name}/secrets": named("secrets", *(f"CIGEN_{key}" for key in S3)) for name in GUARDED},
+    **{f"{REPO}/environments/{name}/deployment-branch-policies": named("branch_policies", "main") for name in GUARDED},
     f"{REPO}/rules/branches/main": {"items": [{"type": "deletion"}, GATE]},
     f"{REPO}/branches/main": {"body": {"name": "main", "protection": {"enabled": False}}},
 }
@@ -170,12 +182,8 @@ def test_an_empty_repository_lacks_everything(ask):
             "runner arm64-h100",
             "all are offline: r1",
         ),
-        (
-            "/environments",
-            named("environments", "cigen-trusted", deployment_branch_policy=None),
-            "environment cigen-trusted",
-            "any branch",
-        ),
+        ("/environments", environments(reviewers=()), "promotion", "has no required reviewer"),
+        ("/environments", environments(policy=None), "environment cigen-trusted", "any branch"),
         (
             "/environments/cigen-trusted/deployment-branch-policies",
             named("branch_policies", "main", "*"),

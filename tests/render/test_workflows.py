@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from cigen.diagnostics import BadInput
 from cigen.render import emit, limits
 from rig.projects import Project
-from rig.tools import REPOSITORY, need, sh
+from rig.tools import REPOSITORY, lint, sh
 
 EXAMPLES = sorted(folder.name for folder in (REPOSITORY / "examples").iterdir())
 
@@ -22,17 +22,6 @@ def generated(project):
         for f in project.root.glob(f"{top}/**/*")
         if f.is_file()
     }
-
-
-def lint(project):
-    project.commit()
-    files = sorted(project.root.glob(".github/workflows/*.yml"))
-    assert files
-    sh(need("shellcheck"), *project.root.glob("**/*.sh"), *project.root.glob("**/*.sbatch"))
-    sh(need("actionlint"), cwd=project.root)
-    sh(need("zizmor"), "--offline", "--strict-collection", *files)
-    sh(need("check-jsonschema"), "--builtin-schema", "vendor.github-workflows", *files)
-    sh(need("parse-workflow"), *files)
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
@@ -172,7 +161,13 @@ def test_stale_files_of_its_own_go_and_all_others_stay(fleet):
     fleet.cigen("render")
     fleet.append("output: {name: renamed}\ntriggers: {pull-request: false}\n").cigen("render")
     ours = {name.removeprefix(".github/workflows/") for name in generated(fleet).keys() - second.keys()}
-    assert {name.partition("/")[0] for name in ours} == {"renamed.yml", "renamed", "runner-images"}
+    assert {name.partition("/")[0] for name in ours} == {
+        "renamed.yml",
+        "renamed-promote.yml",
+        "renamed-rollback.yml",
+        "renamed",
+        "runner-images",
+    }
     assert not (fleet.root / "runner-images/builders").exists()
     assert generated(fleet).items() >= second.items() >= others.items()
 

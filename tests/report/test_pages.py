@@ -69,7 +69,7 @@ def test_a_researcher_finds_a_row_and_copies_a_line_that_installs_on_a_wide_and_
         assert f"NOTE={MARKUP}" in page.locator("#stable").inner_text()
         timed = page.locator("#benchmarks tbody")
         assert [timed.locator(f"[data-name={name}]").inner_text() for name in ("Metric", "Verdict")] == [
-            MARKUP,
+            f"leaf/default: {MARKUP}",
             "faster",
         ]
         band, estimate = (timed.locator(f".interval {shape}").bounding_box() for shape in ("rect", "circle"))

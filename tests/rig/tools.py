@@ -28,3 +28,14 @@ def sh(*command, **options):
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
     assert done.returncode == 0, f"{command} failed:\n{done.stdout[-4000:]}{done.stderr[-4000:]}"
     return done.stdout
+
+
+def lint(project):
+    project.commit()
+    files = sorted(project.root.glob(".github/workflows/*.yml"))
+    assert files
+    sh(need("shellcheck"), *project.root.glob("**/*.sh"), *project.root.glob("**/*.sbatch"))
+    sh(need("actionlint"), cwd=project.root)
+    sh(need("zizmor"), "--offline", "--strict-collection", *files)
+    sh(need("check-jsonschema"), "--builtin-schema", "vendor.github-workflows", *files)
+    sh(need("parse-workflow"), *files)

@@ -7,6 +7,10 @@ index:
   endpoint: https://s3.example.com
   public-url: https://wheels.example.com
   channels: [staging, stable]
+  criteria: {stable: {min-time: 1d}}
+  server: {url: "https://packages.example.com/ml/{channel}", size-limit: 4GB}
+  keep: 5
+bench: {threshold: 3%, slower: warn, pairs: 80, budget: 1h}
 cache: {tool: ccache, size: 50GB, remote: "redis://cache.example.com", actions: true}
 
 runners:
@@ -49,6 +53,7 @@ stacks:
         version: "2.9.1"
         flags: {USE_CUSPARSELT: [true, false], USE_MKLDNN: true}
       flash-attn: "2.8.3"
+    bench: {baseline: {torch.USE_CUSPARSELT: false}}
     variants:
       lts: {}
       next: {torch: "2.10.0"}
@@ -99,7 +104,8 @@ recipes:
       - {when: {capability: ">=9.0"}, defaults: {USE_FAST_MATH: true}}
     test:
       import: python -c "import torch, kernels"
-      numerics: {run: pytest checks, requires: [pytest], gpus: 1, timeout: 20m}
+      numerics: {run: pytest checks, requires: [pytest], gpus: 1, timeout: 20m, retries: 1}
+    bench: {run: "pytest timing --benchmark-json=$CIGEN_BENCH_OUTPUT", requires: [pytest-benchmark], gpus: 1}
 
 triggers:
   pull-request:
@@ -123,4 +129,6 @@ steps:
 
 github:
   control: x86-cpu
+  promotion: {environment: releases}
+  attest: true
   secrets: [UV_INDEX_MIRROR_PASSWORD]

@@ -38,6 +38,10 @@ def images() -> dict[str, Any]:
     return _facts("images")
 
 
+def presets() -> dict[str, Any]:
+    return _facts("presets")
+
+
 def libraries() -> dict[str, Any]:
     return _facts("libraries")
 

@@ -13,9 +13,9 @@ from cigen.cli.options import project_options
 from cigen.diagnostics import CigenError, Problem, show
 
 _COMMANDS = (
-    *("validate", "plan", "explain", "render", "lock", "schema"),
+    *("init", "validate", "plan", "explain", "render", "lock", "schema"),
     *("build", "test", "bench", "publish", "run", "fetch", "inspect", "compare"),
-    *("status", "promote", "rollback", "history", "export", "gc", "doctor", "ci"),
+    *("status", "promote", "rollback", "history", "export", "gc", "doctor", "completion", "ci"),
 )
 
 
@@ -49,6 +49,10 @@ def cigen() -> None:
     """Compile a build matrix into GitHub Actions workflows, and run their jobs.
 
     Exit status: 0 done; 1 a job or check failed; 2 bad input.
+
+    \b
+    Example:
+      cigen init && cigen plan && cigen render
     """
 
 

@@ -13,7 +13,12 @@ if TYPE_CHECKING:
 
 @click.group("ci")
 def command() -> None:
-    """Steps that only the generated workflows call."""
+    """Steps that only the generated workflows call.
+
+    \b
+    Example:
+      cigen ci plan --json
+    """
 
 
 @command.command("plan")
@@ -22,7 +27,12 @@ def command() -> None:
 @json_option
 @project_options
 def plan(has_parts: bool, part: int | None, as_json: bool) -> None:
-    """List the jobs that have work, as the outputs of this step."""
+    """List the jobs that have work, as the outputs of this step.
+
+    \b
+    Example:
+      cigen ci plan
+    """
     from cigen.jobs import event
     from cigen.jobs.context import Context
     from cigen.pipeline import difference, opening
@@ -50,7 +60,12 @@ def plan(has_parts: bool, part: int | None, as_json: bool) -> None:
 @json_option
 @project_options
 def image(name: str, as_json: bool) -> None:
-    """Build a builder image and push it, unless the registry has it."""
+    """Build a builder image and push it, unless the registry has it.
+
+    \b
+    Example:
+      cigen ci image x86-64-cu130-gcc13-py312
+    """
     from cigen.cli.working import carry_out
     from cigen.jobs import event
     from cigen.jobs.context import Context
@@ -68,7 +83,12 @@ def image(name: str, as_json: bool) -> None:
 @command.command("report")
 @project_options
 def report() -> None:
-    """Write the run's summary, and the same as a comment on its pull request."""
+    """Write the run's summary, and the same as a comment on its pull request.
+
+    \b
+    Example:
+      CIGEN_RESULTS=$(cat needs.json) cigen ci report
+    """
     from cigen.jobs import event
     from cigen.jobs.context import Context
     from cigen.pipeline import gate, opening, scope
@@ -100,7 +120,12 @@ def report() -> None:
 @command.command("gate")
 @project_options
 def gate() -> None:
-    """Fail unless every job that had work succeeded."""
+    """Fail unless every job that had work succeeded.
+
+    \b
+    Example:
+      CIGEN_RESULTS=$(cat needs.json) cigen ci gate
+    """
     from cigen.jobs import event
     from cigen.pipeline import gate
 
@@ -125,7 +150,12 @@ def _desk() -> "Desk":
 @command.command("review")
 @project_options
 def review() -> None:
-    """Show a promotion's dry run to its reviewers, and name the releases as the output of this step."""
+    """Show a promotion's dry run to its reviewers, and name the releases as the output of this step.
+
+    \b
+    Example:
+      GITHUB_EVENT_PATH=form.json cigen ci review
+    """
     from cigen.cli import managing
     from cigen.github import client, dispatch
     from cigen.jobs import event
@@ -144,7 +174,12 @@ def review() -> None:
 @command.command("promote")
 @project_options
 def promote() -> None:
-    """Promote exactly the releases that the dry run showed."""
+    """Promote exactly the releases that the dry run showed.
+
+    \b
+    Example:
+      CIGEN_REVIEWED=train-x86-a100-cu130-py312@3f9a1c0b cigen ci promote
+    """
     from cigen.cli import managing
 
     reviewed = os.environ.get("CIGEN_REVIEWED", "").split()
@@ -157,7 +192,12 @@ def promote() -> None:
 @command.command("rollback")
 @project_options
 def rollback() -> None:
-    """Roll back as the workflow's form says."""
+    """Roll back as the workflow's form says.
+
+    \b
+    Example:
+      GITHUB_EVENT_PATH=form.json cigen ci rollback
+    """
     from cigen.cli import managing
     from cigen.jobs import event
 

@@ -1,11 +1,11 @@
 import click
 
-from cigen.cli.options import json_option, load_plan, print_json, project_options
+from cigen.cli.options import complete_ids, json_option, load_plan, print_json, project_options
 from cigen.diagnostics import BadInput, suggest
 
 
 @click.command("explain")
-@click.argument("name", metavar="ID")
+@click.argument("name", metavar="ID", shell_complete=complete_ids)
 @click.option("--base", metavar="REF", help="Compare with the merge base with REF, not with the last build.")
 @json_option
 @project_options

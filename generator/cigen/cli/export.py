@@ -3,11 +3,11 @@ from pathlib import Path
 
 import click
 
-from cigen.cli.options import json_option, load_places, print_json, project_options
+from cigen.cli.options import complete_ids, json_option, load_places, print_json, project_options
 
 
 @click.command("export")
-@click.argument("name", metavar="ID[@CHANNEL|@RELEASE]")
+@click.argument("name", metavar="ID[@CHANNEL|@RELEASE]", shell_complete=complete_ids)
 @click.option(
     "--format", "form", type=click.Choice(["container", "apptainer", "conda"]), default="container", show_default=True
 )

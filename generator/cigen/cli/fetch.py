@@ -2,12 +2,12 @@ from pathlib import Path
 
 import click
 
-from cigen.cli.options import json_option, load_plan, print_json, project_options
+from cigen.cli.options import complete_ids, json_option, load_plan, print_json, project_options
 from cigen.diagnostics import Failed
 
 
 @click.command("fetch")
-@click.argument("name", metavar="ID")
+@click.argument("name", metavar="ID", shell_complete=complete_ids)
 @click.option("--pull-request", type=click.IntRange(1), metavar="NUMBER", help="Look in its scratch store too.")
 @click.option("--into", type=click.Path(file_okay=False, path_type=Path), help="[default: .cigen/wheels/ID]")
 @json_option

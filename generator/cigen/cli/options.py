@@ -1,13 +1,14 @@
 """The options that commands share, and what they lead to."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import click
 
-from cigen.diagnostics import show
+from cigen.diagnostics import CigenError, show
 
 if TYPE_CHECKING:
     from cigen.model.recipe import Recipe
@@ -32,9 +33,21 @@ def project_options(command: F) -> F:
     return command
 
 
+def _completing(words: Callable[["Plan"], Iterable[str]]) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    def complete(ctx: click.Context, parameter: click.Parameter, start: str) -> list[str]:
+        with ctx.scope(cleanup=False), suppress(CigenError):
+            return [word for word in words(load_plan(warnings=False)) if word.startswith(start)]
+        return []
+
+    return complete
+
+
+complete_ids = _completing(lambda plan: plan.configurations)
+complete_channels = _completing(lambda plan: plan.matrix.index.channels)
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 wheel_type = click.Path(exists=True, dir_okay=False, path_type=Path)
-ids_argument = click.argument("ids", nargs=-1)
+ids_argument = click.argument("ids", nargs=-1, shell_complete=complete_ids)
 select_option = click.option(
     "--select",
     "selectors",
@@ -57,7 +70,7 @@ def github_options(command: F) -> F:
     return click.option("--via-github", is_flag=True, help=text)(repository_option(command))
 
 
-def _project() -> tuple[Path, Path]:
+def project_location() -> tuple[Path, Path]:
     """The root, and the matrix's path from there."""
     from cigen.plan import project
 
@@ -71,14 +84,14 @@ def load_places() -> "Places":
     from cigen.plan import project
     from cigen.release.places import Places
 
-    root, matrix = _project()
+    root, matrix = project_location()
     return Places(root.resolve(), project.sound_part(root, matrix), event.current().in_workflow)
 
 
 def load_plan(*, warnings: bool = True) -> "Plan":
     from cigen.plan import project
 
-    plan = project.load(*_project())
+    plan = project.load(*project_location())
     if warnings:
         show(plan.warnings)
     return plan
@@ -88,7 +101,7 @@ def known_recipes() -> dict[str, "Recipe"]:
     """The project's if there is a matrix, and else the built-in ones."""
     from cigen.plan import project
 
-    root, matrix = _project()
+    root, matrix = project_location()
     if matrix != project.DEFAULT_MATRIX or (root / matrix).is_dir():
         return project.built_in_recipes() | load_plan(warnings=False).matrix.recipes
     return project.built_in_recipes()

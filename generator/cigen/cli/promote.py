@@ -1,12 +1,27 @@
 import click
 
-from cigen.cli.options import choice_options, github_options, json_option, load_plan, project_options, reason_option
+from cigen.cli.options import (
+    choice_options,
+    complete_channels,
+    github_options,
+    json_option,
+    load_plan,
+    project_options,
+    reason_option,
+)
 from cigen.diagnostics import BadInput, note
 
 
 @click.command("promote")
 @choice_options
-@click.option("--to", "channel", required=True, metavar="CHANNEL", help="The channel to promote to.")
+@click.option(
+    "--to",
+    "channel",
+    required=True,
+    metavar="CHANNEL",
+    shell_complete=complete_channels,
+    help="The channel to promote to.",
+)
 @click.option("--dry-run", is_flag=True, help="Show the change, and the command that makes exactly that one.")
 @click.option("--ready", is_flag=True, help="Leave out what is blocked. Without it, one blocked release stops all.")
 @click.option("--waive", multiple=True, metavar="CRITERION", help="Overrule a criterion. The history records it.")

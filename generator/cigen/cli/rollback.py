@@ -1,12 +1,22 @@
 import click
 
-from cigen.cli.options import choice_options, github_options, json_option, load_places, project_options, reason_option
+from cigen.cli.options import (
+    choice_options,
+    complete_channels,
+    github_options,
+    json_option,
+    load_places,
+    project_options,
+    reason_option,
+)
 from cigen.diagnostics import BadInput
 
 
 @click.command("rollback")
 @choice_options
-@click.option("--channel", required=True, metavar="CHANNEL", help="The channel to roll back.")
+@click.option(
+    "--channel", required=True, metavar="CHANNEL", shell_complete=complete_channels, help="The channel to roll back."
+)
 @click.option("--dry-run", is_flag=True, help="Show the change.")
 @reason_option
 @github_options

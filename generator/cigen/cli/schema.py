@@ -10,7 +10,7 @@ def command() -> None:
 
     \b
     Example:
-      cigen schema > cigen.schema.json
+      cigen schema > matrix/cigen.schema.json
     """
     from cigen.model.schema import json_schema
 

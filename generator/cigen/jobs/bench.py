@@ -17,6 +17,8 @@ from cigen.model.records import Environment, Measurement
 from cigen.plan.configuration import Configuration
 from cigen.release import ingredients
 
+_ROUNDS_BETWEEN_LINES = 10
+
 
 class Slower(Failed):
     def __init__(self, message: str, mend: str, measurement: Measurement) -> None:
@@ -151,6 +153,8 @@ class _Contest:
 
     def _pair(self, name: str, number: int) -> tuple[Readings, Readings]:
         """The sides take turns to go first, so that drift favours neither."""
+        if number and not number % _ROUNDS_BETWEEN_LINES:
+            note(f"{name} is not yet clear after {number} rounds")
         sides = self.sides[name][:: -1 if number % 2 else 1]
         found = solitude.undisturbed(lambda: {side: self._once(side, name) for side in sides}, has_gpus=bool(self.gpus))
         return found[self.candidate], found.get(self.rival, {}) if self.rival else {}

@@ -8,7 +8,7 @@ from pathlib import Path
 from build import BuildBackendException, BuildException, ProjectBuilder
 
 from cigen import catalog, digests, process, spelling
-from cigen.diagnostics import Failed, note, warn
+from cigen.diagnostics import Failed, duration, note, warn
 from cigen.jobs.configuring import Watch
 from cigen.jobs.context import Context
 from cigen.jobs.finishing import finish
@@ -48,7 +48,11 @@ def run(context: Context, build: Build) -> tuple[BuildRecord, bool]:
     if not compilers.in_image(build.toolchain):
         warn(f"{build.id} is built with this machine's toolchain, and not in its image")
     cache_program = cache.program(context.plan.matrix.cache, build.toolchain.cuda, found.env["PATH"])
-    note(f"Building {build.id} (key {keys.of(build)[:12]})")
+    last = context.store.latest(build.id)
+    note(
+        f"Building {build.id} (key {keys.of(build)[:12]})"
+        + (f"; the last one took {duration(last.seconds)}" if last else "")
+    )
     with workspace(f"{build.package}-{digests.of_data([build.python, build.toolchain.cuda])[:6]}") as work:
         origin = sources.fetch(keys, build.source, build.version, build.python, build.toolchain.arch, work / "source")
         sources.adapt(keys, build, work / "source")

@@ -113,15 +113,24 @@ def _find_gcc(found: Compilers, wanted: str | None) -> None:
         raise Unfit(f"the plan expects GCC {wanted}, and this machine has {seen[-1] if seen else 'none'}", mend)
 
 
+def _toolkits(env: Mapping[str, str], usable: Mapping[str, str], *more: str) -> Iterator[tuple[str, str]]:
+    """Each nvcc that can be found, with its version."""
+    for home in (env.get("CUDA_HOME"), env.get("CUDA_PATH"), None, *more, "/usr/local/cuda"):
+        nvcc = shutil.which("nvcc", path=f"{home}/bin" if home else usable.get("PATH"))
+        if nvcc and (version := re.search(r"V(\d+\.\d+\.\d+)", process.output([nvcc, "--version"], env=usable))):
+            yield nvcc, version[1]
+
+
+def installed_cuda(env: Mapping[str, str]) -> str | None:
+    return next((spelling.series(version) for _, version in _toolkits(env, env)), None)
+
+
 def _find_nvcc(found: Compilers, cuda: str, env: Mapping[str, str]) -> None:
     series, seen = spelling.series(cuda), []
-    homes = [env.get("CUDA_HOME"), env.get("CUDA_PATH"), None, f"/usr/local/cuda-{series}", "/usr/local/cuda"]
-    for home in homes:
-        nvcc = shutil.which("nvcc", path=f"{home}/bin" if home else found.env["PATH"])
-        version = nvcc and re.search(r"V((\d+\.\d+)\.\d+)", process.output([nvcc, "--version"], env=found.env))
-        if nvcc and version and version[2] == series:
+    for nvcc, version in _toolkits(env, found.env, f"/usr/local/cuda-{series}"):  # noqa: B007
+        if spelling.series(version) == series:
             break
-        seen += [version[2]] if version else []
+        seen.append(spelling.series(version))
     else:
         mend = "Install that toolkit, and name it in CUDA_HOME or load it in the runner's setup."
         has = f"CUDA {' and '.join(sorted(set(seen)))}" if seen else "no nvcc"
@@ -136,6 +145,6 @@ def _find_nvcc(found: Compilers, cuda: str, env: Mapping[str, str]) -> None:
     here = re.search(r"^#\$ _HERE_=(.+)$", plan, re.MULTILINE)
     real = Path(here[1], "nvcc").resolve() if here else Path(nvcc)
     top = str(real.parent.parent)
-    found.programs["nvcc"], found.versions["nvcc"] = real, version[1]
+    found.programs["nvcc"], found.versions["nvcc"] = real, version
     found.env.update(CUDA_HOME=top, CUDA_PATH=top, CUDAToolkit_ROOT=top, CUDACXX=str(real))
     found.env["PATH"] = os.pathsep.join([str(real.parent), found.env["PATH"]])

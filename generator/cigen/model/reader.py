@@ -14,6 +14,7 @@ from cigen.model.fields import Several
 from cigen.model.matrix import Matrix
 
 MAX_FILES = 200
+SCHEMA_FILE = "cigen.schema.json"  # Beside the matrix, for editors.
 
 # Put in place of a required value that is missing or bad, so that the rest of its entry is still checked.
 _STAND_INS = {"arch": "x86_64", "python": "3.12", "cuda": "none", "runner": "stand-in"}
@@ -88,7 +89,7 @@ def _files(root: Path, where: Path) -> list[Path]:
     path = root / where
     if not path.is_dir():
         if not path.exists():
-            mend = "Run cigen in the project's root, or name it with -C DIR, or the matrix with -m PATH."
+            mend = "Write one with `cigen init`. Or name the project's root with -C DIR, or the matrix with -m PATH."
             raise BadInput(f"there is no matrix at {where}", mend)
         return [path]
     # Editors and archivers leave hidden twins such as .#stacks.yaml and ._stacks.yaml.

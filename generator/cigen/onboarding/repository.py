@@ -75,7 +75,7 @@ def _runners(plan: Plan, repository: Repository) -> Iterator[Finding]:
 
 
 def _secrets(plan: Plan, repository: Repository) -> Iterator[Finding]:
-    shared, used = repository.secrets(), secrets_by_environment(plan)
+    shared, used, exposed = repository.secrets(), secrets_by_environment(plan), set()
     for environment, names in used.items():
         guarded = repository.environment_secrets(environment) if environment else set()
         for name in sorted(names - {"GITHUB_TOKEN"} - (used[""] if environment else set())):
@@ -83,7 +83,10 @@ def _secrets(plan: Plan, repository: Repository) -> Iterator[Finding]:
                 environment not in ("", plan.matrix.github.environment)
             )
             command = f"gh secret set {name}" + f" --env {environment}" * bool(environment)
+            if name in exposed:
+                continue
             if environment and name.startswith("CIGEN_") and name != "CIGEN_GIT_TOKEN" and name in shared:
+                exposed.add(name)
                 yield Finding(
                     subject, "problem", "every pull request can read it", f"Remove it there, and run: {command}"
                 )

@@ -65,7 +65,12 @@ class Plan:
             matrix.output.images_folder,
         ]
         places += [os.environ.get("CIGEN_STORE"), os.environ.get("CIGEN_INDEX")]
-        own = [*self.reading.files, self.lock_file, *(self.root / place for place in places if place)]
+        own = [
+            *self.reading.files,
+            self.reading.files[0].with_name(reader.SCHEMA_FILE),
+            self.lock_file,
+            *(self.root / place for place in places if place),
+        ]
         return Worktree(self.root, own)
 
     def configuration(self, name: str) -> Configuration:

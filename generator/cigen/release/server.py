@@ -17,6 +17,7 @@ from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 import requests
 from requests_toolbelt import MultipartEncoder
 
+from cigen import progress
 from cigen.diagnostics import Failed, note, redact
 from cigen.model.records import Wheel
 from cigen.model.storage import Server
@@ -104,7 +105,7 @@ class Repository:
         fields = [(_FIELDS.get(name, name), str(value)) for name, (_, value) in zip(names, headers, strict=True)]
         fields += [(":action", "file_upload"), ("protocol_version", "1"), ("filetype", "bdist_wheel")]
         fields += [("pyversion", wheel.filename.split("-")[-3]), ("sha256_digest", wheel.sha256)]
-        with file.open("rb") as stream:
+        with progress.reading(f"Uploading {wheel.filename}", file) as stream:
             body = MultipartEncoder([*fields, ("content", (wheel.filename, stream, "application/octet-stream"))])
             with self._request("POST", self._url, data=body, headers={"Content-Type": body.content_type}) as reply:
                 if reply.status_code == 413:

@@ -1,9 +1,10 @@
 """Plans and outcomes, as tables for people and as JSON for programs."""
 
+import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from cigen.diagnostics import count, duration, printable, redact
+from cigen.diagnostics import count, duration, painted, printable, redact
 from cigen.model.records import Measurement
 from cigen.plan.build import Build
 from cigen.plan.configuration import Configuration
@@ -15,11 +16,18 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 
+_COLOURS = {
+    **dict.fromkeys(["failed", "problem", "slower"], "red"),
+    **dict.fromkeys(["done", "ok", "faster"], "green"),
+    **dict.fromkeys(["skipped", "warning", "inconclusive"], "yellow"),
+}
+
 
 def table(rows: Iterable[Sequence[object]], *headers: str) -> str:
     from tabulate import tabulate
 
     cells = [[printable(redact(str(cell), ())) for cell in row] for row in rows]
+    cells = [[painted(cell, _COLOURS[cell], sys.stdout) if cell in _COLOURS else cell for cell in row] for row in cells]
     return tabulate(cells, headers, disable_numparse=True)  # Or Python 3.10 would show as 3.1.
 
 

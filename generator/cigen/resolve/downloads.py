@@ -11,7 +11,7 @@ from urllib.parse import unquote, urlsplit
 import requests
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
-from cigen import digests
+from cigen import digests, progress
 from cigen.diagnostics import Failed
 from cigen.plan.build import PrebuiltWheel
 from cigen.resolve import uv
@@ -108,7 +108,8 @@ def _fetch(url: str, folder: Path) -> Path:
                     kind = PassingFault if reply.status_code >= 500 or reply.status_code == 429 else Failed
                     raise kind(f"cannot download {url}: the server answered {reply.status_code} {reply.reason}")
                 with file.open("wb") as stream:
-                    stream.writelines(reply.iter_content(CHUNK))
+                    total = int(reply.headers.get("Content-Length") or 0)
+                    progress.receive(f"Downloading {file.name}", total, reply.iter_content(CHUNK), stream)
         except requests.RequestException as error:
             raise PassingFault(f"cannot download {url}: {type(error).__name__}") from None
         return file

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
-from cigen import files
+from cigen import files, progress
 from cigen.diagnostics import Failed
 from cigen.store.backend import CHUNK, Entry, PassingFault, Refused, patiently
 
@@ -59,13 +59,18 @@ class Directory:
 
     def upload(self, name: str, file: Path) -> None:
         def copy(path: Path) -> None:
-            with file.open("rb") as source:
+            with progress.reading(f"Storing {file.name}", file) as source:
                 _copy_in(source, path, overwrite=True)
 
         self._try("write", name, copy)
 
     def download(self, name: str, file: Path) -> bool:
-        return self._try("copy", name, _if_present(lambda path: shutil.copyfile(path, file))) is not None
+        def copy(path: Path) -> bool:
+            with progress.reading(f"Fetching {path.name}", path) as source, file.open("wb") as target:
+                shutil.copyfileobj(source, target, CHUNK)
+            return True
+
+        return bool(self._try("copy", name, _if_present(copy)))
 
     def delete(self, name: str) -> None:
         self._try("remove", name, lambda path: path.unlink(missing_ok=True))

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from obstore import exceptions
 from obstore.store import S3Store
 
+from cigen import progress
 from cigen.diagnostics import Failed, redact
 from cigen.model.storage import S3Access
 from cigen.store.backend import CHUNK, Entry, PassingFault, Refused, patiently
@@ -83,14 +84,19 @@ class S3:
         return self._stored("write", name, put)
 
     def upload(self, name: str, file: Path) -> None:
-        # The parts become an object only once all have arrived.
-        self._stored("write", name, lambda: self._client.put(name, file, chunk_size=CHUNK, max_concurrency=4))
+        def put() -> object:
+            # The parts become an object only once all have arrived.
+            with progress.reading(f"Storing {file.name}", file) as source:
+                return self._client.put(name, source, chunk_size=CHUNK, max_concurrency=4)
+
+        self._stored("write", name, put)
 
     def download(self, name: str, file: Path) -> bool:
         def get() -> bool:
-            chunks = self._client.get(name).stream(min_chunk_size=CHUNK)
+            reply = self._client.get(name)
+            title, total = f"Fetching {Path(name).name}", reply.meta["size"]
             with file.open("wb") as stream:
-                stream.writelines(chunks)
+                progress.receive(title, total, reply.stream(min_chunk_size=CHUNK), stream)
             return True
 
         return bool(self._if_present("read", name, get))

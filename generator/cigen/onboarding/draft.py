@@ -1,0 +1,139 @@
+"""A first matrix: written with its comments, and mended until the rules accept it."""
+
+import json
+import re
+import tempfile
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from cigen import catalog, spelling
+from cigen.diagnostics import InvalidMatrix, Problem
+from cigen.model.reader import SCHEMA_FILE
+from cigen.plan import project
+from cigen.plan.gpus import Gpu
+from cigen.plan.project import Plan
+
+_PREFIXES = {"x86_64": "x86", "aarch64": "arm64"}
+
+
+@dataclass(frozen=True)
+class Hardware:
+    arch: str
+    gpu: str | None = None
+    gpus: int = 1
+    driver: str | None = None
+    is_host: bool = False
+    remark: str = ""
+
+    @classmethod
+    def having(cls, arch: str, gpus: list[Gpu], remark: str, *, is_host: bool = False) -> "Hardware":
+        models = [model for model in catalog.gpus() if gpus and gpus[0].is_a(model)]
+        if not models:
+            unknown = f"; cigen does not know the {gpus[0].name}, so add it under gpus" if gpus else ""
+            return cls(arch, is_host=is_host, remark=remark + unknown)
+        return cls(arch, max(models, key=len), len(gpus), gpus[0].driver or None, is_host, remark)
+
+    @classmethod
+    def usual(cls, arch: str) -> "Hardware":
+        return cls(
+            arch, catalog.presets()["usual-gpu"][arch], remark="An example: give your own GPU, and add its driver"
+        )
+
+    @property
+    def name(self) -> str:
+        return f"{_PREFIXES[self.arch]}-{self.gpu or 'cpu'}"
+
+
+@dataclass(frozen=True)
+class Draft:
+    stack: str
+    hardware: Hardware
+    python: str
+    cuda: str
+    packages: dict[str, str]
+    """Each entry as YAML."""
+    settings: dict[str, str] = field(default_factory=dict)
+    recipe: tuple[str, ...] = ()
+    """The lines of the section `recipes`."""
+    notes: tuple[str, ...] = ()
+    """What was wanted, and could not be written."""
+
+    def text(self) -> str:
+        runner = self.hardware
+        facts = {
+            "arch": runner.arch,
+            "gpu": runner.gpu,
+            "gpus": runner.gpus > 1 and runner.gpus,
+            "driver": runner.driver and f'"{runner.driver}"',
+            "isolation": runner.is_host and "host",
+        }
+        settings = {"runner": runner.name, "python": f'"{self.python}"'}
+        settings["cuda"] = self.cuda if self.cuda == spelling.NONE else f'"{self.cuda}"'
+        if self.cuda != spelling.NONE and not runner.gpu:
+            settings["gpu-archs"] = '["8.0"]  # The runner has no GPU to take them from.'
+        lines = [
+            f"# yaml-language-server: $schema={SCHEMA_FILE}",
+            "version: 1",
+            "",
+            "# Workflows need places that all runners share. Without them, local commands use .cigen/.",
+            "# store: s3://BUCKET/store",
+            "# index: s3://BUCKET/index",
+            "",
+            "runners:",
+            f"  # {runner.remark}." + " Without isolation: host, jobs run in generated images." * runner.is_host,
+            f"  {runner.name}: {{{', '.join(f'{name}: {value}' for name, value in facts.items() if value)}}}",
+            "",
+            "stacks:",
+            f"  {json.dumps(self.stack) if self.stack[0].isdigit() else self.stack}:",
+            "    # A list multiplies out: of runners, Pythons, toolkits, versions or a flag's values.",
+            *(f"    {name}: {value}" for name, value in (settings | self.settings).items()),
+            "    packages:",
+            *(f"      {name}: {entry}" for name, entry in self.packages.items()),
+            *(["", "recipes:", *(f"  {line}" for line in self.recipe)] if self.recipe else []),
+        ]
+        return "\n".join(lines) + "\n"
+
+    def noting(self, note: str, **changes: object) -> "Draft":
+        return replace(self, notes=(*self.notes, note), **changes)  # type: ignore[arg-type]
+
+    def plan(self, root: Path) -> Plan:
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, "stacks.yaml")
+            file.write_text(self.text(), encoding="utf-8")
+            return project.load(root, file)
+
+    def problems(self, root: Path) -> list[Problem]:
+        try:
+            return self.plan(root).reading.problems
+        except InvalidMatrix as error:
+            return list(error.problems)
+
+
+def best(root: Path, drafts: Iterable[Draft]) -> Draft:
+    """The first of those that lose the least in being mended, and then have the fewest warnings."""
+    found: list[tuple[Draft, int]] = []
+    refusal = None
+    for draft in drafts:
+        try:
+            found.append(_mended(root, draft))
+        except InvalidMatrix as error:
+            refusal = refusal or error
+        if found == [(draft, 0)] and not refusal:
+            break
+    if refusal and not found:
+        raise refusal
+    return min(found, key=lambda pair: (len(pair[0].notes), pair[1]))[0]
+
+
+def _mended(root: Path, draft: Draft) -> tuple[Draft, int]:
+    """It leaves out the packages that the rules refuse. The first one is what the stack is for, and stays."""
+    while True:
+        problems = draft.problems(root)
+        if not (errors := [problem for problem in problems if problem.severity == "error"]):
+            return draft, len(problems)
+        line = re.match(r" {6}([\w-]+):", errors[0].location.text) if errors[0].location else None
+        if not line or line[1] not in list(draft.packages)[1:]:
+            raise InvalidMatrix(errors)
+        kept = {name: entry for name, entry in draft.packages.items() if name != line[1]}
+        draft = draft.noting(f"{line[1]} is left out: {errors[0].message}", packages=kept)

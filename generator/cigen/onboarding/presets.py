@@ -1,0 +1,104 @@
+"""The matrices that `cigen init` can start from, fitted to this machine and this folder."""
+
+import json
+import os
+import platform
+import re
+import sys
+import tomllib
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from cigen import catalog, spelling
+from cigen.diagnostics import BadInput, Invalid
+from cigen.machine import compilers, hardware
+from cigen.onboarding.draft import Draft, Hardware
+from cigen.plan.worktree import Worktree
+from cigen.resolve.environments import project_name
+
+
+def usual(root: Path) -> str:
+    return "project" if _is_project(root) else "full"
+
+
+def drafts(root: Path, preset: str) -> Iterator[Draft]:
+    """The better the earlier."""
+    facts, arch = catalog.presets(), this_arch()
+    gpus, toolkit = hardware.gpus(), compilers.installed_cuda(os.environ)
+    python = f"{sys.version_info.major}.{sys.version_info.minor}"
+    here = Hardware.having(arch, gpus, "This machine", is_host=True)
+    if preset == "project":
+        yield from _of_project(root, here, python, toolkit)
+        return
+    # A torch build needs system packages, which images have and this machine may lack.
+    if preset == "extensions" and toolkit:
+        yield from (Draft(preset, here, python, toolkit, packages) for packages in facts[preset])
+    own = Hardware.having(arch, gpus, "This machine")
+    for runner in [own, Hardware.usual(arch)][not own.gpu :]:
+        for cuda in facts["toolkits"]:
+            for packages in facts[preset]:
+                draft = Draft("train" if preset == "full" else preset, runner, facts["python"], cuda, packages)
+                yield (
+                    draft
+                    if runner is own
+                    else draft.noting("the runner is an example, since this machine has no fitting GPU")
+                )
+
+
+def this_arch() -> str:
+    return (
+        hardware.arch()
+        if platform.system() == "Linux" and hardware.arch() in catalog.presets()["usual-gpu"]
+        else "x86_64"
+    )
+
+
+def _is_project(root: Path) -> bool:
+    return (root / "pyproject.toml").is_file() or (root / "setup.py").is_file()
+
+
+def _of_project(root: Path, here: Hardware, python: str, toolkit: str | None) -> Iterator[Draft]:
+    if not _is_project(root):
+        raise BadInput("this folder has neither pyproject.toml nor setup.py", "Choose --preset full or extensions.")
+    table, files = _pyproject(root), Worktree(root, ()).under(".")
+    try:
+        name = spelling.package(str(table.get("project", {}).get("name") or spelling.slug(root.name)))
+    except Invalid as fault:
+        raise BadInput(fault.message, "Give the project a name in its pyproject.toml.") from None
+    tools = map(project_name, table.get("build-system", {}).get("requires", ()))
+    script = (root / "setup.py").read_text(errors="replace") if (root / "setup.py").is_file() else ""
+    needs_torch = "torch" in tools or "torch.utils.cpp_extension" in script
+    recipe = [f"{name}:", "  source: {path: .}", *["  needs: [torch]"][:needs_torch], f"  test: {_test(name, files)}"]
+    recipe.append("  # bench: python benchmarks/run.py")
+    has_kernels = any(file.endswith(".cu") for file in files)
+    for packages in catalog.presets()["extensions"] if needs_torch else [{}]:
+        held = {name: "{}", **({"torch": packages["torch"]} if packages else {})}
+        draft = Draft(
+            name, here, python, toolkit if has_kernels and toolkit else spelling.NONE, held, recipe=tuple(recipe)
+        )
+        yield (
+            draft.noting("the stack has no CUDA, since this machine has no nvcc")
+            if has_kernels and not toolkit
+            else draft
+        )
+
+
+def _pyproject(root: Path) -> dict[str, Any]:
+    with suppress(FileNotFoundError):
+        try:
+            return tomllib.loads((root / "pyproject.toml").read_text(encoding="utf-8-sig"))
+        except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+            raise BadInput(f"pyproject.toml is not valid: {error}") from None
+    return {}
+
+
+def _test(name: str, files: list[str]) -> str:
+    if any(re.fullmatch(r"tests/(.*/)?test_\w+\.py", file) for file in files):
+        return "{run: pytest tests, requires: [pytest]}"
+    modules = [
+        found[1] for file in files if (found := re.fullmatch(r"(?:src/)?(?!tests?/)(\w+)/__init__\.py", file, re.ASCII))
+    ]
+    own = name.replace("-", "_")
+    return json.dumps(f"python -c 'import {own if own in modules or not modules else modules[0]}'")

@@ -1,0 +1,73 @@
+"""What earlier versions stored must open whole. Each folder here is a project with its lock, store and index.
+
+Never edit or regenerate one. For a new format, add a folder beside them.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from cigen.model import formats, lock, records
+from rig.projects import Project, pip_install
+from rig.tools import sh
+
+ID = "app-box-cpu-py311"
+KINDS = {
+    "cigen.lock": lock.Lock,
+    "store/cigen-store.json": formats.Record,
+    "store/builds/*/*": records.BuildRecord,
+    "store/latest/*": records.BuildRecord,
+    "store/environments/*": records.Environment,
+    "store/evidence/*/*": records.Evidence,
+    "store/benchmarks/*/*/*/*": records.Measurement,
+    "index/cigen-index.json": records.IndexMarker,
+    "index/*/*/publication.json": records.Publication,
+    "index/releases/*/*/release.json": records.Release,
+    "index/releases/*/history.json": records.Moves,
+    "index/releases/*/history/*": records.Move,
+}
+
+
+@pytest.fixture(params=sorted(folder.name for folder in Path(__file__).parent.glob("format-*")))
+def stored(request, tmp_path):
+    return Project(shutil.copytree(Path(__file__).with_name(request.param), tmp_path / "project"))
+
+
+def holds(new, old):
+    if isinstance(old, dict):
+        return all(name in new and holds(new[name], value) for name, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == old
+
+
+@pytest.mark.parametrize("pattern", KINDS)
+def test_every_record_opens_whole_and_one_from_the_future_is_refused(stored, pattern):
+    files = list(stored.root.glob(pattern))
+    assert files
+    for file in files:
+        data = json.loads(file.read_bytes())
+        assert holds(json.loads(KINDS[pattern].loads(file.read_bytes(), file.name).dumps()), data)
+    with pytest.raises(formats.Failed, match="has format 99"):
+        KINDS[pattern].loads(json.dumps(data | {"format": 99}).encode(), "it")
+
+
+def test_the_desk_goes_on_from_it_and_nothing_is_built_or_tested_again(stored, tmp_path):
+    assert [move["action"] for move in stored.moves(ID)] == [
+        "publish",
+        "promote",
+        "publish",
+        "promote",
+        "rollback",
+        "publish",
+    ]
+    assert set(stored.results("run", ID).values()) == {"reused"}
+    stored.cigen("lock", "--check")
+    stored.cigen("promote", ID, "--to=stable")
+    stored.cigen("rollback", ID, "--channel=stable")
+    stored.cigen("gc", "--min-age=0s", "--delete")
+    stored.cigen("export", ID, "--format=conda", "--with-wheels", "--into", tmp_path / "out")
+    python = pip_install(tmp_path / "out/requirements.txt", tmp_path / "user")
+    assert sh(python, "-c", "import sample; print(sample.VALUE)", cwd=tmp_path) == "4\n"
