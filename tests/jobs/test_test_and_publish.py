@@ -1,4 +1,5 @@
 import json
+import zipfile
 
 import pytest
 
@@ -168,3 +169,13 @@ def test_a_wheel_of_the_project_that_the_store_lost_is_put_back(pair):
 def test_the_machines_settings_for_python_and_pytest_do_not_reach_a_suite(pair):
     pair.edit("python checks/check.py", 'test -z "${PYTEST_ADDOPTS:-}${PYTHONOPTIMIZE:-}"')
     assert pair.results("run", env={"PYTEST_ADDOPTS": "--collect-only", "PYTHONOPTIMIZE": "1"})["test", APP] == "done"
+
+
+def test_a_third_party_wheel_whose_inner_tag_differs_from_its_name_passes(pair, links):
+    file = pair.wheel("third", links)
+    with zipfile.ZipFile(file) as archive:
+        contents = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, content in contents.items():
+            archive.writestr(name, content.replace(b"Tag: py3-none-any", b"Tag: py3-none-manylinux2014_sbsa"))
+    assert pair.package("leaf", dependencies=["third"]).results("run")["test", APP] == "done"

@@ -7,7 +7,8 @@ import yaml
 from jsonschema import Draft202012Validator
 from pydantic import ValidationError
 
-from cigen.model.matrix import Matrix, json_schema
+from cigen.model.matrix import Matrix
+from cigen.model.schema import json_schema
 from rig.projects import FLEET
 from rig.tools import REPOSITORY
 

@@ -20,6 +20,7 @@ _FROM_PIP = {
     "PIP_FIND_LINKS": ("UV_FIND_LINKS",),
 }
 _NEWEST_GLIBC = "2_39"
+_OTHER_TAG = "was built for a different platform"
 
 
 class Unresolvable(Failed):
@@ -132,7 +133,13 @@ class Venv:
 
     def check(self) -> None:
         command: list[str | Path] = [find_uv_bin(), "pip", "check", "--python", self.python]
-        process.run(command, title="checking the environment", cwd=self.path, env=self.env)
+        try:
+            process.output(command, cwd=self.path, env=self.env)
+        except process.CommandFailed as error:
+            # Some of NVIDIA's wheels have another tag inside than in their names. Installers go by the name.
+            faults = [line for line in error.tail.splitlines() if line.startswith("The package")]
+            if not faults or not all(line.endswith(_OTHER_TAG) for line in faults):
+                raise Failed("the environment is not consistent", error.tail) from None
 
     def installed(self) -> dict[str, str]:
         """Versions by project name."""
