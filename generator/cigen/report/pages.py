@@ -84,11 +84,18 @@ def _served(index: Index, history: History) -> dict[str, _Served]:
             "uv": f"uv pip install -r {file}",
             "conda": f"conda create --yes --name {name} --channel conda-forge {python} pip"
             f" && conda run --name {name} {PIP_INSTALL} {file}",
-            "container": f"cigen export {name}@{channel} --into image"
-            f" && docker build --file image/Containerfile --tag {name} image",
+            "container": _container_line(name, channel, release.facts["python"], file),
         }
         found[channel] = _Served(move, release, lines)
     return found
+
+
+def _container_line(name: str, channel: str, python: str, file: str) -> str:
+    """Without cigen, where an image's build can reach the index and Python has an official image."""
+    if file.startswith("http") and not python.endswith("t"):
+        steps = f"'FROM python:{python}' 'RUN pip install --no-cache-dir -r {file}'"
+        return f"printf '%s\\n' {steps} | docker build --no-cache --tag {name} -"
+    return f"cigen export {name}@{channel} --into image && docker build --file image/Containerfile --tag {name} image"
 
 
 def _front(index: Index, served: list[dict[str, _Served]]) -> bytes:
