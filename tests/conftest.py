@@ -33,7 +33,9 @@ def uv_cache(tmp_path_factory):
 def _nothing_from_outside(monkeypatch, tmp_path, uv_cache):
     """No test sees this machine's settings, credentials, caches or package index."""
     for name in list(os.environ):
-        if name.startswith(("GITHUB_", "CIGEN_", "AWS_", "UV_", "PIP_", "CCACHE_", "SCCACHE_", "GIT_CONFIG")):
+        if name.startswith(
+            ("GITHUB_", "CIGEN_", "AWS_", "UV_", "PIP_", "CCACHE_", "SCCACHE_", "GIT_CONFIG", "PYTEST_XDIST")
+        ):
             monkeypatch.delenv(name)
     for name, value in {
         "CIGEN_WORK": tmp_path / "work",
@@ -123,7 +125,9 @@ def gpu(tmp_path, monkeypatch):
     folder = tmp_path / "gpu"
     folder.mkdir()
     (folder / "nvidia-smi").write_text(
-        f'#!/bin/sh\ncase "$1" in --query-gpu=*) cat {folder}/gpus;; *) cat {folder}/processes;; esac\n'
+        f'#!/bin/sh\ncase "$1" in\n--query-gpu=name,*) cat {folder}/gpus;;\n'
+        "--query-gpu=index,uuid) printf '0, GPU-aa00\\n1, GPU-bb11\\n';;\n"
+        f"--query-compute-apps=gpu_uuid,pid) cat {folder}/processes;;\n*) exit 2;;\nesac\n"
     )
     (folder / "nvidia-smi").chmod(0o755)
     monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")

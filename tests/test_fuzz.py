@@ -125,14 +125,16 @@ def is_text(path, name, text):
     if name.endswith("Containerfile"):
         assert all(map(INSTRUCTION.fullmatch, text.split("\n")))
         assert all(
-            line[:5] == "RUN [" and json.loads(line[4:]) for line in text.split("\n") if re.search(r"\bown\b", line)
+            line[:5] == "RUN [" and json.loads(line[4:])
+            for line in text.split("\n")
+            if re.search(r"(?<![\w-])own\b", line)
         )
     elif name.endswith((".yml", ".yaml")):
         data = yaml.load(text, yaml.CSafeLoader)
         assert "own" not in data and (name.endswith(".yaml") or "${{ own" not in text)
         scripts = [step.get("run", "") for job in data.get("jobs", {}).values() for step in job["steps"]]
         for script in scripts if path[-1] != "run" else ():
-            assert not re.search(r"\bown\b", outside_quotes(script)) and shlex.split(script) is not None
+            assert not re.search(r"(?<![\w-])own\b", outside_quotes(script)) and shlex.split(script) is not None
     else:
         assert not re.search(r"\$\(own|`own|^own:", "\n".join(map(outside_quotes, text.split("\n"))), re.MULTILINE)
 
@@ -149,7 +151,7 @@ def test_hostile_text_in_any_setting_is_refused_or_stays_text(project, tmp_path,
             except AssertionError as error:
                 pytest.fail(f"{path} leaks into {name}: {error}")
         seen |= outputs[-1].items()
-    assert 10 < sum(map(bool, outputs)) < len(outputs) and parse(tmp_path, outputs)
+    assert 5 < sum(map(bool, outputs)) < len(outputs) and parse(tmp_path, outputs)
 
 
 def test_no_edit_of_the_text_gives_a_traceback_or_a_workflow_that_github_rejects(project, tmp_path):

@@ -59,6 +59,7 @@ jobs:
   promote:
     name: promote
     needs: [review]
+    if: ${{ needs.review.outputs.releases != 'none' }}
     runs-on: ubuntu-latest
     environment: cigen-promotion
     timeout-minutes: 120

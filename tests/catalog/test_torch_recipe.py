@@ -95,8 +95,13 @@ def test_a_torch_from_before_cuda_13_is_not_built_with_it(stack):
     stack("2.8.0", {"USE_CUDA": False}).cigen("validate")
 
 
-def test_the_stacks_openblas_goes_before_the_systems(stack):
-    found = env(stack("2.14.1", {"BLAS": "OpenBLAS"}, beside={"openblas": "0.3.30"}))
+def test_the_bindings_that_upstreams_wheels_require_are_required(stack):
+    for version, expected in (("2.9.1", []), ("2.14.1", ['cuda-bindings==13.*; python_version < "3.15"'])):
+        assert list(builds(stack(version), "torch")[0].requirements) == expected
+
+
+def test_openblas_is_built_for_torch_and_goes_before_the_systems(stack):
+    found = env(stack("2.14.1", {"BLAS": "OpenBLAS"}))
     assert found["OpenBLAS_ROOT"] == found["OpenBLAS_HOME"]
 
 

@@ -1,6 +1,7 @@
 """The benchmarks here report made-up times, so that no verdict depends on this machine."""
 
 import json
+from contextlib import nullcontext
 
 import pytest
 
@@ -67,6 +68,21 @@ def test_a_verdict_that_is_missing_inconclusive_or_against_an_earlier_release_do
     assert blocker(timed) == "1 inconclusive against stable"
 
 
+def test_a_release_that_has_waited_is_promoted_if_the_channel_has_become_no_faster(timed):
+    timed.release(100, "stable")
+    waiting = [timed.release(value) for value in (101, 102, 99)]
+    for name in waiting:
+        timed.cigen("promote", f"{APP}@{name}", "--to=stable")
+    assert timed.serves("stable") == waiting[-1]
+
+
+def test_the_plots_outlast_a_rollback_without_the_store(timed, tmp_path):
+    timed.release(2, "stable"), timed.release(1, "stable")
+    timed.cigen("rollback", APP, "--channel=stable", env={"CIGEN_STORE": str(tmp_path / "none")})
+    page = timed.read(f".cigen/index/releases/{APP}/index.html")
+    assert "rollback" in page and page.count("<svg") == 2
+
+
 def test_another_configuration_is_the_baseline_and_is_built_for_it(timed):
     timed.edit(
         "{base: {}, leaf: {}}", "{base: {flags: {FAST: [on, off]}}, leaf: {}}\n    bench: {baseline: {base.FAST: off}}"
@@ -89,10 +105,20 @@ def test_the_official_wheels_are_the_baseline_only_under_names_that_are_known_to
     timed.edit("{base: {}, leaf: {}}", "{base: '1.0', leaf: '1.0'}").append(
         "bench: {baseline: prebuilt, slower: warn}\n"
     )
+    assert "has an official wheel" in timed.cigen("validate").stderr
     assert timed.write("leaf/code.py", "VALUE = 3").json("run")["measurements"][0]["baseline_environment"] is None
     (found,) = timed.edit("    needs:", "    official: true\n    needs:").json("run")["measurements"]
     assert found["metrics"][0]["change"] == pytest.approx(2)
     assert any(line.startswith("base.version: none → 1.0+cpu") for line in found["differences"])
+    assert not [item for item in timed.json("gc", "--min-age=0s")["garbage"] if "/environments/" in item["path"]]
+
+
+@pytest.mark.parametrize(("others", "verdict"), [("", "inconclusive"), ("    bench: 'true'\n", "recorded")])
+def test_a_package_that_the_baseline_lacks_is_recorded_if_anything_else_is_compared(timed, others, verdict):
+    timed.edit("{base: {}, leaf: {}}", "{base: {}}").edit("    flags:", f"{others}    flags:").release(1, "stable")
+    timed.edit("{base: {}}", "{base: {}, leaf: {}}").append("bench: {slower: warn, pairs: 6}\n")
+    metrics = {metric["name"]: metric for metric in timed.json("run")["measurements"][0]["metrics"]}
+    assert metrics["leaf/default: m"]["verdict"] == verdict
 
 
 def test_wall_time_pytest_benchmark_and_a_baseline_that_cannot_run_it(pair, tmp_path):
@@ -113,7 +139,8 @@ def test_wall_time_pytest_benchmark_and_a_baseline_that_cannot_run_it(pair, tmp_
     assert len(metrics["leaf/wall: wall time"]["baseline"]) == 6
     assert metrics["leaf/real: test_sample.py::test_sum"]["verdict"] == "same"
     assert (
-        metrics["leaf/new: wall time"]["verdict"] == "recorded" and "the baseline cannot run leaf/new" in result.stderr
+        metrics["leaf/new: wall time"]["verdict"] == "inconclusive"
+        and "the baseline cannot run leaf/new" in result.stderr
     )
 
 
@@ -147,15 +174,24 @@ def test_a_pair_that_shared_the_gpu_is_thrown_away(gpu, monkeypatch):
 
     def measure():
         value = next(values)
-        (folder / "processes").write_text("4242\n" * (value == "disturbed"))
+        (folder / "processes").write_text("GPU-bb11, 4242\n" * (value == "disturbed"))
         return value
 
     assert solitude.undisturbed(measure, has_gpus=True) == "clean"
 
 
+@pytest.mark.parametrize(("visible", "is_ours"), [("0, 1", True), ("GPU-bb", True), ("0", False), ("MIG-2e", False)])
+def test_only_the_jobs_own_gpus_are_watched(gpu, monkeypatch, visible, is_ours):
+    monkeypatch.setattr(solitude, "_PATIENCE", 0)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    gpu(A100, A100, processes="GPU-bb11, 4242\n")
+    with pytest.raises(Failed, match="process 4242") if is_ours else nullcontext():
+        assert solitude.undisturbed(lambda: "measured", has_gpus=True) == "measured"
+
+
 def test_a_gpu_that_stays_busy_is_a_failure_of_the_infrastructure(timed, gpu, monkeypatch):
     monkeypatch.setattr(solitude, "_PATIENCE", 0)
-    gpu(A100, processes="4242\n")
+    gpu(A100, processes="GPU-bb11, 4242\n")
     (job,) = (job for job in timed.json("run", status=1)["jobs"] if job["result"] == "failed")
     assert (job["job"], job["infrastructure"], job["detail"]) == ("bench", True, "the GPU is shared with process 4242")
 

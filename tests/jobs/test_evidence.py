@@ -57,6 +57,12 @@ def report(project, env):
             "failed",
             "failed (1 passed, 1 failed",
         ),
+        (
+            {"env": {"SKIP": "1"}, "run": "cd checks && pytest --junitxml=r.xml -k gpu"},
+            "untested",
+            "untested (1 skipped)",
+        ),
+        ({"run": "pytest checks --junitxml=$VIRTUAL_ENV/r.xml"}, "untested", "untested"),
         ({"run": "exit 77"}, "untested", "untested"),
     ],
 )
@@ -74,8 +80,25 @@ def test_a_retry_is_opt_in_and_its_pass_is_recorded_as_flaky(pair, gpu, tmp_path
     with_suite(pair, run=f"echo >> {tmp_path}/tries; test $(wc -l < {tmp_path}/tries) -ge 3", retries=0)
     pair.cigen("run", status=1)
     assert "is flaky" in pair.edit('"retries": 0', '"retries": 2').cigen("run").stderr
-    assert [evidence(pair)["leaf/default"][name] for name in ("outcome", "attempts")] == ["flaky", 2]
+    assert [evidence(pair)["leaf/default"][name] for name in ("outcome", "attempts")] == ["flaky", 3]
     assert "flaky: leaf/default" in pair.cigen("promote", APP, "--to=stable").stdout
+
+
+def test_a_pass_after_a_failure_of_an_earlier_job_is_flaky_too(pair, tmp_path):
+    pair.write("checks/check.py", f"open('{tmp_path}/mended')").cigen("run", status=1)
+    (tmp_path / "mended").touch()
+    for attempts in (2, 3):
+        pair.cigen("test", "--again")
+        assert [evidence(pair)["leaf/default"][name] for name in ("outcome", "attempts")] == ["flaky", attempts]
+
+
+def test_a_workflow_reuses_no_result_from_another_gpu(pair, gpu, in_run):
+    gpu()
+    with_suite(pair, run="true").append("    bench: 'true'\n").cigen("run", env={"CIGEN_STORE": in_run["CIGEN_STORE"]})
+    gpu(A100)
+    for expected in ("done", "reused"):
+        results = pair.results("run", APP, env=in_run)
+        assert results["test", APP] == results["bench", APP] == expected
 
 
 @pytest.mark.parametrize("found", [[], ["NVIDIA H100 80GB HBM3, 580.65.06"], [A100.replace("580.65.06", "570.133.07")]])

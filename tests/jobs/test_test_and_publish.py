@@ -167,7 +167,7 @@ def test_a_wheel_of_the_project_that_the_store_lost_is_put_back(pair):
 
 
 def test_the_machines_settings_for_python_and_pytest_do_not_reach_a_suite(pair):
-    pair.edit("python checks/check.py", 'test -z "${PYTEST_ADDOPTS:-}${PYTHONOPTIMIZE:-}"')
+    pair.edit("python checks/check.py", 'test -z "$(printenv PYTHONOPTIMIZE; env | grep collect-only)"')
     assert pair.results("run", env={"PYTEST_ADDOPTS": "--collect-only", "PYTHONOPTIMIZE": "1"})["test", APP] == "done"
 
 

@@ -160,6 +160,15 @@ def test_a_remote_that_is_down_does_not_fail_the_build(network, tmp_path, tool, 
 
 
 @pytest.mark.parametrize("tool", TOOLS)
+def test_a_remote_that_fills_up_gets_a_warning(network, tmp_path, tool):
+    need(tool)
+    url, _ = network.redis()
+    project = compiled(tmp_path / "project", {"tool": tool, "remote": url})
+    project.edit("make &&", f"{need('redis-cli')} -u {url} config set maxmemory 1 && make &&")
+    assert "the remote compiler cache" in build(project)[1]
+
+
+@pytest.mark.parametrize("tool", TOOLS)
 def test_a_build_that_was_cut_short_resumes(tmp_path, tool):
     need(tool)
     project = compiled(tmp_path / "project", tool)

@@ -53,7 +53,7 @@ def addresses(data, above=()):
 def is_beyond_a_schema(above, step, change):
     """What one setting demands of another is the model's alone to know. And to a schema, package.FLAG is a package."""
     one_of_several = step in ("path", "git", "sdist", "run", "uses", "tool", "packages", "kind", "isolation")
-    last_of_its_kind = change == "gone" and above[-1:] in (["packages"], ["values"])
+    last_of_its_kind = change == "gone" and above[-1:] in (["packages"], ["values"], ["channels"])
     return (change in ("gone", "null") and one_of_several) or last_of_its_kind or "." in str(step)
 
 

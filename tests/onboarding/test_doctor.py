@@ -191,6 +191,12 @@ def test_an_empty_repository_lacks_everything(ask):
             "* can use it too",
         ),
         (
+            "/environments/cigen-trusted/deployment-branch-policies",
+            named("branch_policies", "main", type="tag"),
+            "environment cigen-trusted",
+            "the tag main can use it too",
+        ),
+        (
             "/actions/organization-secrets",
             named("secrets", "CIGEN_GIT_TOKEN", "WEBHOOK", "CIGEN_S3_ACCESS_KEY_ID"),
             "secret CIGEN_S3_ACCESS_KEY_ID",

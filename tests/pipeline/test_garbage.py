@@ -54,3 +54,16 @@ def test_the_releases_of_a_configuration_that_left_the_matrix_stay(pair):
 def test_the_teams_places_are_not_judged_by_ones_own(pair, tmp_path, own):
     pair.append(f"store: {tmp_path}/store\nindex: {tmp_path}/index\n")
     assert "the other is not" in pair.cigen("gc", "--delete", env={own: ".cigen/own"}, status=1).stderr
+
+
+def test_nothing_goes_while_an_index_with_releases_from_this_store_is_out_of_sight(pair, tmp_path):
+    pair.release(1, "stable")
+    pair.write("leaf/code.py", "VALUE = 2").cigen("run", env={"CIGEN_INDEX": str(tmp_path / "other")})
+    before = files(pair)
+    said = pair.cigen("gc", *NOW, "--delete", status=1).stderr
+    assert f"releases in the index file://{tmp_path}/other" in said
+    (pair.root / said.split()[-1].rstrip(".")).unlink()
+    pair.cigen("gc", *NOW)
+    (pair.root / ".cigen/index").rename(pair.root / ".cigen/unmounted")
+    assert "Mount it" in pair.cigen("gc", *NOW, "--delete", status=1).stderr
+    assert len(files(pair)) == len(before) - 1

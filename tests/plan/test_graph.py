@@ -1,6 +1,7 @@
 import pytest
 
 from cigen.plan.naming import job_id
+from rig.projects import LEAF
 
 
 def builds(project):
@@ -75,3 +76,8 @@ def test_a_broken_rule_is_an_error_unless_skipped_or_allowed(fleet, edits, rule)
 
 def test_a_toolkit_newer_than_the_catalog_is_only_a_warning(fleet):
     assert {problem["rule"] for problem in fleet.edit('"12.8"', '"19.0"').problems(status=0)} >= {"cuda-unknown"}
+
+
+def test_what_a_recipe_only_uses_is_built_first_where_the_stack_has_it(pair):
+    assert [need.package for need in pair.edit("needs:", "uses:").plan().builds[LEAF].needs] == ["base"]
+    assert not pair.edit("base: {}, ", "").plan().builds[LEAF].needs

@@ -12,7 +12,9 @@ import pytest
 import requests
 
 from cigen.release import server
+from cigen.release.index import default_address
 from cigen.store import backend
+from rig.canned import canned
 from rig.projects import APP
 from rig.servers import TRUSTED, UPLOADER, free_ports
 from rig.tools import sh
@@ -130,6 +132,26 @@ def test_a_server_that_cannot_take_the_wheel_is_named_and_no_channel_moves(pair,
     url = network.web(tmp_path)[0] if settings else f"http://127.0.0.1:{free_ports(1)[0]}"
     assert words in pair.append(f"index: {{server: {{url: '{url}'{settings}}}}}\n").cigen("run", status=1).stderr
     assert not (pair.root / ".cigen/index/staging").exists()
+
+
+def test_a_cause_that_is_only_in_the_body_is_shown_without_the_password(pair):
+    refusal = (400, {"Content-Type": "application/json"}, '{"message": "File is too large, open-sesame"}')
+    login = {"CIGEN_INDEX_USERNAME": "me", "CIGEN_INDEX_PASSWORD": "open-sesame"}
+    with canned(lambda method: refusal if method == "POST" else (404, {}, "")) as url:
+        said = pair.append(f"index: {{server: '{url}'}}\n").cigen("run", env=login, status=1).output
+    assert "File is too large" in said and "sesame" not in said
+
+
+@pytest.mark.parametrize(
+    ("settings", "address"),
+    [
+        ("{url: 's3://wheels/a'}", "https://wheels.s3.amazonaws.com/a"),
+        ("{url: 's3://ml.wheels/a', region: eu-west-1}", "https://s3.eu-west-1.amazonaws.com/ml.wheels/a"),
+    ],
+)
+def test_a_buckets_address_is_one_that_amazons_certificate_covers(pair, settings, address):
+    index = pair.append(f"index: {settings}\n").plan().matrix.index
+    assert default_address(index.url, index) == address
 
 
 @pytest.mark.parametrize("form", ["html", "json"])

@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 import shutil
 from datetime import UTC, datetime, timedelta
@@ -96,6 +97,35 @@ def test_a_waiver_covers_its_own_criterion_alone_and_is_recorded(pair):
     assert "waived tested (1 passed; outdated: leaf/default)" in pair.cigen("history").stdout
 
 
+def test_the_command_that_finishes_a_move_promotes_nothing_newer(pair):
+    first = pair.release(1, "stable")
+    pair.append("index: {public-url: 'https://wheels.example.com'}\n").release(2)
+    (command,) = re.findall(r"unfinished; run:\s+cigen (.*)", pair.cigen("status").stdout)
+    pair.cigen(*command.split())
+    assert pair.serves("stable") == first and "unfinished" not in pair.cigen("status").stdout
+
+
+def test_a_review_passes_on_only_the_releases_that_it_showed(pair, tmp_path):
+    pair.append("github: {promotion: {unprotected: true}}\n")
+    (tmp_path / "form").write_text(json.dumps({"inputs": {"select": "all", "channel": "stable"}}))
+    env = {"GITHUB_EVENT_PATH": str(tmp_path / "form"), "GITHUB_OUTPUT": str(tmp_path / "output")}
+    env |= {"GITHUB_ACTIONS": "true", "GITHUB_EVENT_NAME": "workflow_dispatch", "GITHUB_REF": "refs/heads/main"}
+    env |= {f"CIGEN_{name.upper()}": f"{pair.root}/.cigen/{name}" for name in ("store", "index")}
+    name = pair.release(1)
+    for _ in range(2):
+        pair.cigen("ci", "review", env=env)
+        pair.cigen("promote", APP, "--to=stable")
+    assert (tmp_path / "output").read_text().split() == [f"releases={APP}@{name}", "releases=none"]
+
+
+def test_an_export_replaces_its_own_files_and_no_others(pair):
+    pair.write("requirements.txt", "mine\n").release(1)
+    for _ in range(2):
+        pair.cigen("export", APP, "--into", pair.root / "image")
+    assert "would be lost" in pair.cigen("export", APP, "--into", pair.root, status=1).stderr
+    assert pair.read("requirements.txt") == "mine\n"
+
+
 def test_a_late_approval_does_not_move_a_channel_back(pair):
     old, new = pair.release(1), pair.release(2, "stable")
     assert blockers(pair, f"{APP}@{old}") == {"newer": f"stable has {new}, which came to staging later"}
@@ -110,6 +140,7 @@ def test_one_blocked_release_stops_all_unless_the_rest_is_asked_for(pair):
     assert not (pair.root / ".cigen/index/stable").exists()
     results = {p["id"]: p["result"] for p in pair.json("promote", "--all", "--to", "stable", "--ready")["promotions"]}
     assert results == {APP: "blocked", f"solo-box-cpu-{PY}": "promoted"}
+    assert "Promote the others" not in pair.cigen("promote", "--all", "--to=stable", "--ready", status=1).stderr
     assert "cannot reach stable" in pair.cigen("promote", f"nightly-box-cpu-{PY}", "--to", "stable", status=2).stderr
     listed = pair.edit(nightly, "").json("status")["configurations"]
     assert [(c["id"], [channel["channel"] for channel in c["channels"]]) for c in listed][-1] == (
@@ -176,5 +207,9 @@ def test_via_github_starts_the_workflow_once_with_what_was_typed(pair, network):
         "ready": "false",
     }
     assert sent["inputs"].keys() == pair.workflow("cigen-promote.yml")["on"]["workflow_dispatch"]["inputs"].keys()
+    older = {"method": "POST", "status": 422, "message": '"return_run_details" is not a permitted key.'}
+    state.write_text(json.dumps(json.loads(state.read_text()) | {"faults": [older]}))
+    pair.cigen("promote", *arguments, env=env)
+    assert "return_run_details" not in json.loads(state.read_text())["requests"][-1][2]
     said = pair.cigen("rollback", "--all", "--channel=stable", "--via-github", env=env, status=1).stderr
     assert "cannot start cigen-rollback.yml: GitHub answered 404" in said

@@ -1,6 +1,6 @@
 import shutil
 
-from rig.projects import APP, pip_install
+from rig.projects import APP, PY, pip_install
 from rig.tools import sh
 
 BACK = ("rollback", APP, "--channel", "stable")
@@ -67,3 +67,21 @@ def test_a_wheel_that_the_index_lost_is_put_back_from_the_store(pair, tmp_path):
     pair.cigen(*BACK)
     python = pip_install(pair.root / f".cigen/index/stable/{APP}/requirements.txt", tmp_path / "user")
     assert sh(python, "-c", "import leaf; print(leaf.VALUE)", cwd=tmp_path) == "1\n"
+
+
+def test_putting_a_release_back_withdraws_nothing(pair):
+    first, second = pair.release(1, "stable"), pair.release(2, "stable")
+    for channel in ("staging", "stable"):
+        pair.cigen("rollback", APP, "--channel", channel)
+        pair.cigen("rollback", f"{APP}@{second}", "--channel", channel)
+        assert (pair.moves()[-1]["action"], pair.serves(channel)) == ("restore", second)
+    pair.cigen(*BACK)
+    assert pair.serves("stable") == first
+
+
+def test_a_named_release_that_cannot_be_had_stops_all_before_any_moves(pair):
+    solo = f"  solo: {{runner: box, python: {PY}, cuda: none, packages: {{base: {{}}}}}}\n"
+    first = pair.edit("recipes:", f"{solo}recipes:").release(1, "stable")
+    second, other = pair.release(2, "stable"), f"solo-box-cpu-{PY}"
+    said = pair.cigen("rollback", f"{APP}@{first}", f"{other}@staging", "--channel=stable", status=1).stderr
+    assert "stable has never had" in said and pair.serves("stable") == second

@@ -72,7 +72,7 @@ def builders(project):
 
 def test_each_distinct_toolchain_gets_a_containerfile_with_shared_layers_first(fleet):
     found = builders(fleet.edit('"12.8"', '["12.1", "13.0"]').edit("USE_MPI: false", "BLAS: OpenBLAS"))
-    found = {name.rpartition("-")[0]: text for name, text in found.items()}
+    found = {name.rpartition("-")[0]: text for name, text in found.items() if "-cpu-" not in name}
     toolchains = ("cu121-gcc12", "cu130-gcc13")
     assert set(found) == {
         f"{arch}-{tools}-py{python}" for arch in ("aarch64", "x86-64") for tools in toolchains for python in (310, 312)

@@ -13,9 +13,10 @@ import requests
 from cigen.jobs import image
 from cigen.jobs.context import Context
 from cigen.jobs.event import Event
+from cigen.model.recipe import Source
 from cigen.model.records import ImageRecord
 from cigen.render import images
-from cigen.resolve import registry
+from cigen.resolve import registry, remotes
 from rig.projects import BASE, Project
 from rig.tools import sh
 
@@ -129,3 +130,10 @@ def test_a_trusted_run_does_not_use_an_image_whose_tag_someone_else_moved(pair, 
     assert image.existing(context, builder) == record.pinned
     push_image(host, "team/builder", tag, "planted")
     assert image.existing(context, builder) is None
+
+
+@pytest.mark.parametrize(("tag", "ref"), [("v2.1", "v2.1.0"), ("v2.1.0", "v2.1"), ("v2.0", "v2.0.0")])
+def test_a_release_is_found_with_or_without_its_last_zero(project, tag, ref):
+    commit = project.commit()
+    project.git("tag", "--annotate", "--message=Release", tag)
+    assert remotes.look_up(Source(git=".", ref=ref), project.root) == remotes.Ref(commit, moves=False)

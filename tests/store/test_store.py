@@ -22,6 +22,7 @@ from cigen.model.storage import S3Access
 from cigen.store import backend
 from cigen.store.backend import Refused
 from cigen.store.shelves import Store, wheel_path
+from rig.canned import canned
 from rig.projects import APP, BASE, LEAF
 from rig.servers import SCRATCH, TRUSTED, free_ports
 
@@ -177,6 +178,21 @@ def test_a_connection_that_breaks_midway_is_tried_again(s3_endpoint, logged_in, 
     relay.left = record.wheel.size // 2
     assert store.fetch(record.wheel, tmp_path).read_bytes() == file.read_bytes()
     assert broken == [True, True]
+
+
+@pytest.mark.parametrize(("second", "is_written"), [(200, True), (412, False)])
+def test_a_conflict_with_a_write_that_is_under_way_does_not_count_as_lost(logged_in, second, is_written):
+    conflict = "<Error><Code>ConditionalRequestConflict</Code></Error>"
+    replies = [(second, {"ETag": '"1"'}, ""), (409, {}, conflict)]
+    with canned(lambda _: replies.pop()) as url:
+        assert bucket(url).write("first", b"", overwrite=False) == is_written
+    assert not replies
+
+
+def test_a_bucket_in_another_region_is_named_as_the_cause(logged_in):
+    reply = (301, {}, "<Error><Code>PermanentRedirect</Code></Error>")
+    with canned(lambda _: reply) as url, pytest.raises(Failed, match="in another region"):
+        bucket(url).reach()
 
 
 def test_a_stale_handle_on_a_mount_is_tried_again(tmp_path, monkeypatch):

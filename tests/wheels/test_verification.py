@@ -115,6 +115,21 @@ def test_libraries_of_other_wheels_and_of_the_build_machine_are_found_after_inst
     assert all(folder.startswith("$ORIGIN") for folder in elf.read(library).rpath)
 
 
+def test_openmp_keeps_its_name_and_one_file_can_open_what_another_links(project, tmp_path):
+    project.write("lib/threads.c", "int omp_get_max_threads(void); int threads(void) { return omp_get_max_threads(); }")
+    project.write("lib/opens.c", '#include <dlfcn.h>\nint opens(void) { return !!dlopen("libgomp.so.1", RTLD_NOW); }')
+    compiler = f"mkdir {INTO}/other && $CC -shared -fPIC"
+    command = f"{compiler} -fopenmp threads.c -o {INTO}/lib/t.so && $CC -shared -fPIC opens.c -o {INTO}/other/o.so"
+    native(project, command).cigen("run")
+    python = pip_install(project.root / f".cigen/index/staging/app-box-cpu-{PY}/requirements.txt", tmp_path / "user")
+    (site,) = (tmp_path / "user").glob("lib/*/site-packages")
+    loads = (
+        f"import ctypes as c; c.CDLL('{site}/other/o.so').opens(); c.CDLL('{site}/lib/t.so'); c.CDLL('libgomp.so.1')"
+    )
+    maps = sh(python, "-c", f"{loads}; print(open('/proc/self/maps').read())")
+    assert set(re.findall(r"/.*libgomp.*", maps)) == {f"{site}/lib/libgomp.so.1"}
+
+
 def test_a_library_of_the_toolkit_becomes_a_requirement(project, tmp_path):
     need_cuda()
     native(

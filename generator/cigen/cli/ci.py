@@ -159,6 +159,7 @@ def review() -> None:
     from cigen.cli import managing
     from cigen.github import client, dispatch
     from cigen.jobs import event
+    from cigen.render.desk import NOTHING
     from cigen.report import desk
 
     at, inputs = _desk(), event.current().inputs
@@ -168,7 +169,8 @@ def review() -> None:
     proposals = at.propose(*managing.from_input(inputs.get("select", "")))
     event.write_to("GITHUB_STEP_SUMMARY", desk.review(at, proposals))
     able = managing.promote(at, proposals, ready=inputs.get("ready", "").lower() == "true", dry_run=True, as_json=False)
-    event.write_to("GITHUB_OUTPUT", f"releases={' '.join(proposal.pinned for proposal in able)}\n")
+    reviewed = " ".join(proposal.pinned for proposal in able if not at.is_finished(proposal))
+    event.write_to("GITHUB_OUTPUT", f"releases={reviewed or NOTHING}\n")
 
 
 @command.command("promote")

@@ -51,11 +51,12 @@ def via_github(action: str, repository: str | None, inputs: Mapping[str, str], *
 
 
 def promotable(proposals: Sequence[Proposal], *, ready: bool) -> list[Proposal]:
-    """Raises if any is blocked; or with `ready`, if all are."""
+    """Raises if any is blocked; or with `ready`, if all are that would change something."""
     able = [proposal for proposal in proposals if not proposal.blockers]
-    if len(able) < len(proposals) and not (ready and able):
+    moves = any(not proposal.is_there for proposal in able)
+    if len(able) < len(proposals) and not (ready and moves):
         names = dict.fromkeys(check.criterion for proposal in proposals for check in proposal.blockers)
-        mend = "Promote the others alone with --ready. " * bool(able)
+        mend = "Promote the others alone with --ready. " * moves
         mend += f"To overrule, add {' '.join(f'--waive {name}' for name in names)} --reason TEXT."
         if any("outdated" in proposal.suites.values() for proposal in proposals):
             mend += "\nEvidence is outdated once its suite, toolchain, GPU or driver changes. A run renews it."
@@ -91,9 +92,11 @@ def roll_back(
 ) -> None:
     places.index.backend.reach()
     chosen = rollback.chosen(places.index, channel, ids, selectors)
-    if not dry_run:  # A misspelt release must not stop it half way.
-        for name, release in chosen.items():
-            rollback.roll_back(places, name, channel, release, reason, dry_run=True)
+    if not dry_run:  # A wrong release must not stop it half way.
+        trials = [
+            rollback.roll_back(places, name, channel, to, reason, dry_run=True) for name, to in chosen.items() if to
+        ]
+        _raise_failures(trials, ", so none is")
     returns = [rollback.roll_back(places, name, channel, to, reason, dry_run=dry_run) for name, to in chosen.items()]
     if as_json:
         print_json({"format": tables.FORMAT, "channel": channel, "rollbacks": list(map(vars, returns))})
@@ -102,5 +105,9 @@ def roll_back(
         click.echo(tables.table(rows, "configuration", f"{channel} had", "to", "result", ""))
     if not dry_run:
         pages.refresh(places, chosen)
+    _raise_failures(returns)
+
+
+def _raise_failures(returns: Sequence[rollback.Return], ending: str = "") -> None:
     if failed := [f"{r.id}: {r.detail}" for r in returns if r.result == "failed"]:
-        raise Failed(f"{count(len(failed), 'configuration')} cannot be rolled back", "\n".join(failed))
+        raise Failed(f"{count(len(failed), 'configuration')} cannot be rolled back{ending}", "\n".join(failed))

@@ -1,6 +1,7 @@
 """Starting a manual workflow, and asking whether its environment has reviewers."""
 
 from collections.abc import Mapping
+from functools import partial
 
 from cigen.diagnostics import Failed
 from cigen.github import client
@@ -13,7 +14,13 @@ def start(repository: str, workflow: str, inputs: Mapping[str, str]) -> str:
         try:
             branch = Repository(github, repository).default_branch
             flow = github.get_repo(repository).get_workflow(workflow)
-            run = ask(lambda: flow.create_dispatch(branch, dict(inputs), throw=True, return_run_details=True))
+            dispatch = partial(flow.create_dispatch, branch, dict(inputs), throw=True)
+            try:
+                run = ask(partial(dispatch, return_run_details=True))
+            except Unknown as reason:
+                if "return_run_details" not in str(reason):  # GitHub Enterprise Server 3.19 does not know it.
+                    raise
+                run = ask(dispatch)
         except Unknown as reason:
             mend = f"{workflow} must be on the default branch of {repository}, and the token must be able to run it."
             raise Failed(f"cannot start {workflow}: {reason}", mend) from None

@@ -86,7 +86,8 @@ class Repository:
 
     def deployment_branches(self, name: str) -> list[str]:
         path = f"/environments/{quote(name, safe='')}/deployment-branch-policies"
-        return [policy["name"] for policy in self._all(path, "branch_policies")]
+        policies = self._all(path, "branch_policies")
+        return ["the tag " * (policy.get("type") == "tag") + policy["name"] for policy in policies]
 
     def checks_of_rulesets(self) -> set[str]:
         rules = self._all(f"/rules/branches/{quote(self.default_branch, safe='')}")

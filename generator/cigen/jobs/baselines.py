@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from cigen import digests, spelling
+from cigen import digests
 from cigen.diagnostics import note
 from cigen.jobs.context import Context
 from cigen.jobs.installation import Installation
@@ -38,24 +38,23 @@ def find(context: Context, configuration: Configuration) -> Baseline | None:
         pinned = context.store.channel_state(configuration.id) if context.event.in_workflow else None
         release = pinned.release if pinned else _served(context, configuration, benching.channel)
         return Baseline(release.facts["python"], release.environment, release.builds) if release else None
-    if not _official(configuration):
-        return None
-    return Baseline(configuration.python, context.store.environment(_inputs(configuration)))
+    return Baseline(configuration.python, context.store.environment(str(inputs(context, configuration))))
 
 
 def freeze(installation: Installation, configuration: Configuration) -> Environment:
     context = installation.context
-    if sibling := context.plan.benching[configuration.id].sibling:
-        return installation.environment_of(sibling)
+    benching = context.plan.benching[configuration.id]
+    if benching.sibling:
+        return installation.environment_of(benching.sibling)
     python, wanted = installation.venv.python, []
-    for requirement in _official(configuration):
+    for requirement in benching.official:
         try:
             uv.resolve([requirement], "--no-deps", "--only-binary", ":all:", "--python", python)
             wanted.append(requirement)
         except Unresolvable:
             note(f"The index has no wheel of {requirement}, so the baseline goes without it")
     frozen = environments.freeze({}, {}, [*wanted, *configuration.stack.requirements], python)
-    return context.store.add_environment(_inputs(configuration), frozen)
+    return context.store.add_environment(str(inputs(context, configuration)), frozen)
 
 
 def _served(context: Context, configuration: Configuration, channel: str) -> Release | None:
@@ -63,20 +62,10 @@ def _served(context: Context, configuration: Configuration, channel: str) -> Rel
     return context.index.release(configuration.id, name) if name else None
 
 
-def _official(configuration: Configuration) -> list[str]:
-    """Only names that are known to be the makers' own on the index. Any other may be a stranger's."""
-    return [
-        f"{(member.source and member.source.sdist) or member.name}=={member.version}"
-        for member in configuration.members.values()
-        if spelling.number(member.version) and (member.recipe.official or (member.source and member.source.sdist))
-    ]
-
-
-def _inputs(configuration: Configuration) -> str:
-    facts = [
-        _official(configuration),
-        configuration.stack.requirements,
-        configuration.python,
-        configuration.runner.arch,
-    ]
+def inputs(context: Context, configuration: Configuration) -> str | None:
+    """What the store keeps the environment of the official wheels under, if those are the baseline."""
+    benching = context.plan.benching.get(configuration.id)
+    if not (benching and benching.official):
+        return None
+    facts = [benching.official, configuration.stack.requirements, configuration.python, configuration.runner.arch]
     return digests.of_data(["official", *facts])

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from cigen import spelling
 from cigen.diagnostics import Failed, count, listing, note, warn
 from cigen.jobs import baselines, fitness, verdicts
 from cigen.jobs.baselines import Baseline
@@ -13,7 +14,7 @@ from cigen.jobs.installation import Installation
 from cigen.jobs.verdicts import Reading, Readings
 from cigen.machine import hardware, solitude
 from cigen.machine.workspace import workspace
-from cigen.model.records import Environment, Measurement
+from cigen.model.records import Environment, Measurement, Metric
 from cigen.plan.configuration import Configuration
 from cigen.release import ingredients
 
@@ -33,7 +34,9 @@ def standing(context: Context, configuration: Configuration) -> tuple[Measuremen
         return None, False
     baseline = baselines.find(context, configuration)
     against = baseline.environment if baseline else None
-    last = context.store.measurement(configuration.id, environment, context.keys.benchmarks(configuration))
+    last = context.store.measurement(configuration.id, context.keys.benchmarks(configuration), environment.release_id)
+    if last and not context.accepts(configuration, last.gpus):
+        return None, False
     if last and against == environment:
         return last, True  # It has become its own baseline since.
     if last is None or (baseline and not against) or last.baseline_environment != (against.id if against else None):
@@ -56,9 +59,9 @@ def run(context: Context, configuration: Configuration, *, again: bool = False) 
         found = _Contest(context, configuration, work, prepared).measure()
     context.store.add_measurement(context.keys.benchmarks(configuration), found)
     if unclear := found.having("inconclusive"):
-        mend = (
-            "That does not meet not-slower. Give bench more pairs or a larger budget, or make the benchmark steadier."
-        )
+        mend = "That does not meet not-slower."
+        if any(metric.baseline for metric in unclear):
+            mend += " Give bench more pairs or a larger budget, or make the benchmark steadier."
         warn(f"{configuration.id} is inconclusive in {listing([metric.name for metric in unclear], 3)}", mend)
     if slower := found.having("slower"):
         message = f"{configuration.id} is slower than {found.baseline} in {count(len(slower), 'metric')}"
@@ -93,6 +96,8 @@ class _Contest:
             self.against = self.baseline.environment or baselines.freeze(self.rival, configuration)
             self._set_up(self.rival, self.against)
         self.sides: dict[str, list[Installation]] = {}
+        self.unmatched: list[str] = []
+        """The benchmarks that the baseline should be able to run, and cannot."""
 
     def _set_up(self, side: Installation, environment: Environment) -> None:
         benchmarks = self.configuration.benchmarks
@@ -126,7 +131,7 @@ class _Contest:
             baseline=benching.baseline,
             baseline_environment=self.against.id if self.against else None,
             threshold=benching.settings.threshold,
-            metrics=metrics,
+            metrics=self._with_doubts(metrics),
             differences=list(map(ingredients.in_words, differences)),
             gpus=list(map(str, self.gpus)),
             seconds=round(time.monotonic() - started, 1),
@@ -144,12 +149,29 @@ class _Contest:
         note(f"Timing {self.configuration.id}: {name}")
         self._once(self.candidate, name)
         self.sides[name] = [self.candidate]
+        if self.rival is None:
+            return
+        package = spelling.package(self.configuration.benchmarks[name][0].name)
+        if package in self.candidate.venv.installed().keys() - self.rival.venv.installed().keys():
+            note(f"The baseline has no {package}, so {name} is only recorded")
+            return
         try:
-            if self.rival:
-                self._once(self.rival, name)
-                self.sides[name].append(self.rival)
-        except Failed as error:  # A new benchmark may need what the baseline lacks.
-            warn(f"the baseline cannot run {error.message}; so it is only recorded", error.mend)
+            self._once(self.rival, name)
+            self.sides[name].append(self.rival)
+        except Failed as error:
+            warn(f"the baseline cannot run {error.message}", error.mend)
+            self.unmatched.append(name)
+
+    def _with_doubts(self, metrics: list[Metric]) -> list[Metric]:
+        """What should have been compared and was not is never a pass."""
+        has_nothing = self.rival is not None and not any(metric.baseline for metric in metrics)
+        prefixes = tuple(f"{name}: " for name in self.unmatched)
+        return [
+            metric.model_copy(update={"verdict": "inconclusive"})
+            if has_nothing or metric.name.startswith(prefixes)
+            else metric
+            for metric in metrics
+        ]
 
     def _pair(self, name: str, number: int) -> tuple[Readings, Readings]:
         """The sides take turns to go first, so that drift favours neither."""

@@ -65,7 +65,7 @@ def run(context: Context, build: Build) -> tuple[BuildRecord, bool]:
         ) as cached:
             made = attempt.make_wheel(found.env | cached.env)
         compile_seconds = time.monotonic() - compile_started
-        file, is_compiled = finish(keys, build, made, provided, venv.site_packages, found.env)
+        file, is_compiled = finish(keys, build, made, provided, venv.site_packages, found)
         if is_compiled and cached.report and not cached.report.hits + cached.report.misses:
             mend = "Have the build compile with $CC, $CXX and $NVCC, and with -c: linking is never cached."
             warn(f"{cached.report.tool} never engaged, though the wheel holds compiled code", mend)

@@ -12,6 +12,7 @@ from cigen.jobs.event import Event
 from cigen.model.records import PASSES, BuildRecord, Environment, Evidence, Wheel
 from cigen.plan.build import Build
 from cigen.plan.configuration import Configuration
+from cigen.plan.gpus import Gpu, are_as_declared
 from cigen.plan.keys import Keys
 from cigen.plan.project import Plan
 from cigen.release.index import Index
@@ -118,5 +119,11 @@ class Context:
     def unproven(self, configuration: Configuration) -> list[str]:
         """The suites that have not passed on exactly this environment."""
         return [
-            name for name, found in self.evidence(configuration).items() if not found or found.outcome not in PASSES
+            name
+            for name, found in self.evidence(configuration).items()
+            if not (found and found.outcome in PASSES and self.accepts(configuration, found.gpus))
         ]
+
+    def accepts(self, configuration: Configuration, found_on: list[str]) -> bool:
+        """Whether a result from these GPUs spares a job. Someone's own machine may have put it into the store."""
+        return not self.event.in_workflow or are_as_declared(configuration.runner, Gpu.listed(found_on))

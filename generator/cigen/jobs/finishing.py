@@ -5,8 +5,9 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from cigen import spelling
+from cigen import catalog, spelling
 from cigen.diagnostics import Failed, listing, note, warn
+from cigen.machine.compilers import Compilers
 from cigen.plan.build import Build
 from cigen.plan.keys import Keys
 from cigen.wheels import contents, metadata, repair, verification
@@ -15,7 +16,7 @@ from cigen.wheels.stamp import Stamp, stamp
 
 
 def finish(
-    keys: Keys, build: Build, made: Path, provided: Mapping[str, Contents], site_packages: Path, env: Mapping[str, str]
+    keys: Keys, build: Build, made: Path, provided: Mapping[str, Contents], site_packages: Path, found: Compilers
 ) -> tuple[Path, bool]:
     """Returns the wheel, and whether it holds compiled code. `provided` are its dependencies, by package."""
     work, recipe = made.parent, keys.plan.recipe(build.package)
@@ -23,11 +24,13 @@ def finish(
     with contents.unpacked(made, work) as files:
         required = [*requires, *(files.distribution.requires or ())]
         account = repair.account(files, contents.installed(site_packages), required, build.toolchain.cuda)
+        if library := next(filter(catalog.libraries()["one-per-process"].__contains__, account.strays), None):
+            repair.adopt(made, files, library, found.programs.get("gcc", "gcc"))
+            return finish(keys, build, made, provided, site_packages, found)
         if account.strays and work.name != "bundled":
             note(f"Copying {listing(account.strays)} into the wheel")
-            return finish(
-                keys, build, repair.bundle(made, account, work / "bundled", env), provided, site_packages, env
-            )
+            bundled = repair.bundle(made, account, work / "bundled", found.env)
+            return finish(keys, build, bundled, provided, site_packages, found)
         faults = [*verification.of_build(files, recipe, build), *_of_names(build, made)]
         if faults or account.strays:
             lines = [*faults, *(f"nothing provides {library} at run time" for library in account.strays)]

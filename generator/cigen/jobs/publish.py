@@ -58,6 +58,7 @@ def _publish(context: Context, configuration: Configuration, channel: str, envir
     index, name = context.index, environment.release_id
     context.store_project_wheels(configuration)
     index.declare()
+    context.store.add_index(index.backend.url, index.marker)
     addresses = index.deliver(channel, environment, context.store)
     index.add_release(_release(context, configuration, environment), addresses)
     suites = criteria.suite_states(context.keys, context.store, configuration, environment)

@@ -75,7 +75,12 @@ class _Trial:
                 break
             if attempt < attempts:
                 note(f"{name}: {fault.message}; trying again")
-        outcome: Outcome = "flaky" if faults else "passed"
+        causes = [redact(fault.message) for fault in faults]
+        # Running the job again is a retry like any other. An installation also fails when the network does.
+        earlier = self.context.store.evidence(self.environment.id, digest) if name != INSTALL else None
+        if earlier and earlier.outcome in ("failed", "flaky") and earlier.gpus == list(map(str, self.gpus)):
+            causes, attempt = [earlier.cause, *causes], earlier.attempts + attempt
+        outcome: Outcome = "flaky" if causes else "passed"
         if fault:
             outcome = "untested" if isinstance(fault, Unfit | _Untested) else "failed"
         evidence = Evidence(
@@ -84,7 +89,7 @@ class _Trial:
             outcome=outcome,
             seconds=round(time.monotonic() - started, 1),
             gpus=list(map(str, self.gpus)),
-            cause=redact(faults[-1].message) if faults else "",
+            cause=causes[-1] if causes else "",
             attempts=attempt,
             cases=self.cases,
         )
@@ -157,9 +162,16 @@ class _Trial:
 
 def _cases(report: Path, folder: Path, suite: Suite) -> Cases | None:
     # pytest takes the last of its options, so a command that names a report of its own writes only that one.
-    if named := re.search(r"--junit-?xml[= ]+['\"]?([\w./-]+)", suite.run):
-        report = folder / named[1]
+    named = re.search(r"""--junit-?xml[= ]+['"]?([^\s'";&|]+)""", suite.run)
+    if named and "CIGEN_JUNIT" not in named[1]:
+        # The command may have changed its folder.
+        found = [folder / named[1], *(file for file in folder.rglob("*") if file.name == Path(named[1]).name)]
+        report = next((file for file in found if file.is_file()), report)
     if not report.is_file():
+        if named:
+            raise _Untested(
+                f"its report {named[1]} is not to be found", "Use --junitxml=$CIGEN_JUNIT, or no such option."
+            )
         return None
     from cigen.jobs import junit
 

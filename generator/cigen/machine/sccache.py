@@ -18,6 +18,7 @@ from cigen.machine.workspace import slot
 from cigen.model.records import CacheReport
 from cigen.model.storage import scheme
 
+_UPLOAD_SECONDS = 3
 _START_SECONDS = 30
 _WATCH_SECONDS = 2
 
@@ -104,13 +105,25 @@ class _Servers:
             asked = process.output([self.program, "--show-stats", "--stats-format=json"], env=self.env, timeout=30)
             stats = json.loads(asked)["stats"]
             totals = {name: sum(stats[name]["counts"].values()) for name in ("cache_hits", "cache_misses")}
+            for level in (stats.get("multi_level") or [])[1:]:
+                totals |= {"remote_writes": level["writes"], "remote_failures": level["write_failures"], "remotes": 1}
             return Counter(totals | {name: value for name, value in stats.items() if isinstance(value, int)})
         return Counter()
 
     def report(self, trusted: bool) -> CacheReport:
-        counts = self.earlier + self._counts()
+        now = self._counts()
+        # It uploads in the background. A write that the disk took is no error to it, whatever the remote did.
+        deadline = time.monotonic() + _UPLOAD_SECONDS
+        while trusted and now["remotes"] and now["cache_writes"] and not now["remote_writes"]:
+            if time.monotonic() > deadline:
+                remote_trouble("has taken nothing of this build")
+                break
+            time.sleep(0.1)
+            now = self._counts()
+        counts = self.earlier + now
         # A read-only remote counts each write as an error.
-        if faults := counts["cache_read_errors"] + counts["cache_timeouts"] + counts["cache_write_errors"] * trusted:
+        writes = (counts["cache_write_errors"] + counts["remote_failures"]) * trusted
+        if faults := counts["cache_read_errors"] + counts["cache_timeouts"] + writes:
             remote_trouble(f"failed {faults} times")
         hits, misses, uncacheable = counts["cache_hits"], counts["cache_misses"], counts["requests_not_cacheable"]
         return CacheReport(tool="sccache", hits=hits, misses=misses, uncacheable=uncacheable)

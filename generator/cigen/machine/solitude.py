@@ -1,6 +1,7 @@
 """Timings need the machine to themselves."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -50,11 +51,15 @@ def undisturbed(measure: Callable[[], T], *, has_gpus: bool) -> T:
 
 
 def _gpu_processes() -> list[str]:
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")  # nvidia-smi ignores it.
-    command = [
-        "nvidia-smi",
-        "--query-compute-apps=pid",
-        "--format=csv,noheader",
-        *([f"--id={visible}"] if visible else []),
-    ]
-    return [f"process {line.strip()}" for line in process.output(command, timeout=60).splitlines() if line.strip()]
+    running = _query("compute-apps=gpu_uuid,pid")
+    # nvidia-smi ignores this variable. It holds numbers, or the starts of UUIDs; a MIG slice is the job's own.
+    if running and (visible := os.environ.get("CUDA_VISIBLE_DEVICES")):
+        names = [name.strip() for name in visible.split(",") if name.strip()]
+        ours = [uuid for index, uuid in _query("gpu=index,uuid") if index in names or uuid.startswith(tuple(names))]
+        running = [(uuid, pid) for uuid, pid in running if uuid in ours]
+    return list(dict.fromkeys(f"process {pid}" for _, pid in running))
+
+
+def _query(fields: str) -> list[tuple[str, str]]:
+    listed = process.output(["nvidia-smi", f"--query-{fields}", "--format=csv,noheader"], timeout=60)
+    return re.findall(r"^(\S+), (\S+)$", listed, re.MULTILINE)

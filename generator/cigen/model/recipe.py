@@ -248,7 +248,7 @@ class BuildSection(Settings):
     command: Text | None = None
     """A shell command that leaves a wheel in $CIGEN_WHEEL_DIR, or files in $CIGEN_PREFIX. By default, the backend."""
     requires: Many[RequirementText] = ()
-    """Build tools, beyond those in the source's pyproject.toml."""
+    """Build tools. Without a command, those in the source's pyproject.toml are added."""
     env: Environment = Field(default_factory=dict)
     """Variables for the build. Values may hold placeholders such as {version} and {gpu_archs}."""
     fixed: Many[Variable] = ()

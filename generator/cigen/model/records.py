@@ -182,6 +182,12 @@ class Measurement(Record):
         return f"{counts} against {self.baseline}" if self.baseline_environment else f"{counts}, with no baseline yet"
 
 
+class Measurements(Record):
+    """What a configuration's page plots, for whoever writes it anew without the store."""
+
+    measurements: list[Measurement]
+
+
 class Failure(Record):
     """Why a job failed, for the report of its run."""
 
@@ -231,7 +237,8 @@ def _actor() -> str:
 class Move(Record):
     """One entry of a configuration's history."""
 
-    action: Literal["publish", "promote", "rollback", "remove"]
+    action: Literal["publish", "promote", "rollback", "restore", "remove"]
+    """A restore undoes a rollback, and so withdraws nothing."""
     channel: str
     """Empty for a removal."""
     release: ReleaseId

@@ -1,5 +1,6 @@
 """Runners, and the stacks that are built for them."""
 
+from collections.abc import Iterable
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
@@ -218,3 +219,6 @@ class Stack(Settings):
         if not self.packages and not self.variants:
             raise Invalid("the stack holds no package", "Add one, such as torch: 2.10.0.", ("packages",))
         return self
+
+    def reachable(self, channels: Iterable[str]) -> list[str]:
+        return [channel for channel in channels if self.channels is None or channel in self.channels]

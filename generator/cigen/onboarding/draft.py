@@ -15,6 +15,7 @@ from cigen.plan.gpus import Gpu
 from cigen.plan.project import Plan
 
 _PREFIXES = {"x86_64": "x86", "aarch64": "arm64"}
+_EXAMPLE = "An example: give your own GPU, and add its driver"
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,7 @@ class Hardware:
 
     @classmethod
     def usual(cls, arch: str) -> "Hardware":
-        return cls(
-            arch, catalog.presets()["usual-gpu"][arch], remark="An example: give your own GPU, and add its driver"
-        )
+        return cls(arch, catalog.presets()["usual-gpu"][arch], remark=_EXAMPLE)
 
     @property
     def name(self) -> str:
@@ -111,7 +110,7 @@ class Draft:
 
 
 def best(root: Path, drafts: Iterable[Draft]) -> Draft:
-    """The first of those that lose the least in being mended, and then have the fewest warnings."""
+    """The first of the best: on real hardware, losing the least in being mended, with the fewest warnings."""
     found: list[tuple[Draft, int]] = []
     refusal = None
     for draft in drafts:
@@ -123,7 +122,7 @@ def best(root: Path, drafts: Iterable[Draft]) -> Draft:
             break
     if refusal and not found:
         raise refusal
-    return min(found, key=lambda pair: (len(pair[0].notes), pair[1]))[0]
+    return min(found, key=lambda pair: (pair[0].hardware.remark == _EXAMPLE, len(pair[0].notes), pair[1]))[0]
 
 
 def _mended(root: Path, draft: Draft) -> tuple[Draft, int]:

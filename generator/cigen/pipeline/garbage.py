@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from cigen.diagnostics import Failed
+from cigen.jobs import baselines
 from cigen.jobs.context import Context
 from cigen.model.records import BuildRecord, Environment, Move
 from cigen.release import history
@@ -51,6 +52,7 @@ def collect(context: Context, *, keep: int, min_age: float, delete: bool) -> lis
     store, index = context.store.backend, context.index.backend
     for place in (store, index):
         place.reach()
+    _require_every_index(context)
     context.pin_branches(context.plan.builds.values())
 
     # Listed before the references are read, so that what arrives meanwhile is in neither or in both.
@@ -77,6 +79,17 @@ def collect(context: Context, *, keep: int, min_age: float, delete: bool) -> lis
     for item in garbage if delete else ():  # Records go before the wheels that they name.
         at_once(item.place.delete, [entry.name for entry in item.entries])
     return garbage
+
+
+def _require_every_index(context: Context) -> None:
+    """What an index that cannot be seen has released would pass for garbage."""
+    index = context.index
+    for name, marker in context.store.indexes().items():
+        if not index.exists or marker.address != index.marker.address:
+            raise Failed(
+                f"this store has releases in the index {marker.address}, and {index.backend.url} is not that",
+                f"Mount it, or name it in CIGEN_INDEX. If it is given up, remove {context.store.url}/{name}.",
+            )
 
 
 def _old(place: Backend, folder: str, depth: int, before: float, pattern: str = ".*") -> list[Garbage]:
@@ -106,7 +119,9 @@ def _of_plan(context: Context) -> _Wanted:
     wanted = _Wanted()
     wanted.add(None, filter(None, at_once(context.record, context.plan.builds.values())))
     for configuration in context.plan.configurations.values():
-        if inputs := context.environment_inputs(configuration):
+        for inputs in filter(
+            None, [context.environment_inputs(configuration), baselines.inputs(context, configuration)]
+        ):
             wanted.names.add(environment_path(inputs))
             wanted.add(context.store.environment(inputs))
     return wanted

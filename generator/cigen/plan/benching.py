@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from cigen import spelling
 from cigen.diagnostics import listing
 from cigen.model.bench import PREBUILT, BenchSection
 from cigen.model.reader import Reading
@@ -9,6 +10,7 @@ from cigen.plan.configuration import Configuration
 from cigen.selector import Selector
 
 _AXES = ("stack", "variant", "runner", "python", "cuda")
+_INSTEAD = "It is compared with its own release instead."
 
 
 @dataclass(frozen=True)
@@ -16,7 +18,8 @@ class Benching:
     settings: BenchSection
     channel: str | None = None
     sibling: Configuration | None = None
-    """With neither this nor a channel, the baseline is the official wheels."""
+    official: tuple[str, ...] = ()
+    """The requirements for the makers' own wheels. Exactly one of these three is set."""
 
     @property
     def baseline(self) -> str:
@@ -42,16 +45,31 @@ def arrange(reading: Reading, configurations: list[Configuration]) -> dict[str, 
             if isinstance(settings.baseline, Selector)
             else None
         )
-        named = settings.baseline if isinstance(settings.baseline, str) else None
-        reachable = [
-            channel for channel in matrix.index.channels if channel in (stack.channels or matrix.index.channels)
-        ]
-        channel = None if named == PREBUILT else named or (reachable or matrix.index.channels)[-1]
-        for configuration in members:
-            if configuration.benchmarks:
-                sibling = siblings.of(configuration) if siblings else None
-                found[configuration.id] = Benching(settings, None if sibling else channel, sibling)
+        channel = (stack.reachable(matrix.index.channels) or matrix.index.channels)[-1]
+        if isinstance(settings.baseline, str) and settings.baseline != PREBUILT:
+            channel = settings.baseline
+        timed = [configuration for configuration in members if configuration.benchmarks]
+        for configuration in timed:
+            sibling = siblings.of(configuration) if siblings else None
+            official = _official(configuration) if settings.baseline == PREBUILT else ()
+            found[configuration.id] = Benching(settings, None if sibling or official else channel, sibling, official)
+        if settings.baseline == PREBUILT and (lacking := [c.id for c in timed if not found[c.id].official]):
+            reading.warning(_address(reading, name), f"no package of {lacking[0]} has an official wheel", _INSTEAD)
     return found
+
+
+def _address(reading: Reading, stack: str) -> tuple[str, ...]:
+    own = reading.matrix.stacks[stack].bench
+    return ("stacks", stack, "bench", "baseline") if own and own.baseline else ("bench", "baseline")
+
+
+def _official(configuration: Configuration) -> tuple[str, ...]:
+    """Only names that are known to be the makers' own on the index. Any other may be a stranger's."""
+    return tuple(
+        f"{(member.source and member.source.sdist) or member.name}=={member.version}"
+        for member in configuration.members.values()
+        if spelling.number(member.version) and (member.recipe.official or (member.source and member.source.sdist))
+    )
 
 
 class _Siblings:
@@ -60,8 +78,7 @@ class _Siblings:
     def __init__(self, reading: Reading, stack: str, chosen: Selector, configurations: list[Configuration]) -> None:
         self.reading = reading
         self.chosen = chosen
-        own = reading.matrix.stacks[stack].bench
-        self.address = ("stacks", stack, "bench", "baseline") if own and own.baseline else ("bench", "baseline")
+        self.address = _address(reading, stack)
         free = {term.name for term in chosen.terms} - {"runner"} | ({"variant"} if chosen.names("stack") else set())
         self.axes = [axis for axis in _AXES if axis not in free]
         self.matching: dict[tuple[str | None, ...], list[Configuration]] = {}
@@ -89,5 +106,5 @@ class _Siblings:
                 self.reading.error(self.address, message, "Narrow the selector.")
             else:
                 message = f"no baseline has the same {listing(self.axes)} as {configuration.id}"
-                self.reading.warning(self.address, message, "It is compared with its own release instead.")
+                self.reading.warning(self.address, message, _INSTEAD)
         return nearest[0] if nearest else None

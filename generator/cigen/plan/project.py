@@ -110,8 +110,7 @@ class Plan:
 
     def channels(self, configuration: Configuration) -> list[str]:
         """Those that its stack may reach, in order."""
-        allowed = configuration.stack.channels
-        return [channel for channel in self.matrix.index.channels if allowed is None or channel in allowed]
+        return configuration.stack.reachable(self.matrix.index.channels)
 
 
 def sound_part(root: Path, matrix_path: Path) -> Matrix:

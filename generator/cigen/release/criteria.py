@@ -1,10 +1,11 @@
 """Whether a release may enter a channel. Untested is not passed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from cigen.diagnostics import duration, listing
-from cigen.model.records import PASSES, Environment, Release
+from cigen.model.records import PASSES, Environment, Measurement, Move, Release
 from cigen.model.storage import Criteria
 from cigen.plan import gpus
 from cigen.plan.configuration import Configuration
@@ -64,7 +65,7 @@ def judge(
         if move := history.withdrawals(channel).get(release.id):
             why = f": {move.reason}" * bool(move.reason)
             yield Check("not-withdrawn", False, f"{move.by} took it off {channel} on {move.origin.time[:10]}{why}")
-    order = [move.release for move in history.on(source)[::-1] if move.action != "rollback"]
+    order = [move.release for move in history.on(source)[::-1] if move.action in ("publish", "promote")]
     standing = history.serves(target)
     if standing in order and order.index(standing) < order.index(release.id):
         yield Check("newer", False, f"{target} has {standing}, which came to {source} later")
@@ -78,17 +79,27 @@ def _verified(store: Store, release: Release) -> Check:
 
 
 def _not_slower(keys: Keys, store: Store, history: History, release: Release) -> tuple[bool, str]:
-    configuration, channel = (
-        keys.plan.configurations[release.configuration],
-        keys.plan.benching[release.configuration].channel,
-    )
-    standing = history.serves(channel) if channel else None
-    found = store.measurement(configuration.id, release.environment, keys.benchmarks(configuration))
-    if found is None:
+    configuration = keys.plan.configurations[release.configuration]
+    channel = keys.plan.benching[configuration.id].channel
+    measured = partial(store.measurement, configuration.id, keys.benchmarks(configuration))
+    if (found := measured(release.id)) is None:
         return False, "not measured with the benchmarks as they are now"
     against = found.baseline_environment and found.baseline_environment[:16]
-    if channel and standing not in (against, release.id):
+    standing = history.serves(channel) if channel else None
+    if channel and standing not in (against, release.id) and not _kept_pace(history.on(channel), against, measured):
         return False, f"outdated: measured against {against or 'nothing'}, and {channel} now has {standing}"
     if not gpus.are_as_declared(configuration.runner, gpus.Gpu.listed(found.gpus)):
         return False, "not on the declared GPU"
     return not found.having("slower") and not found.having("inconclusive"), str(found)
+
+
+def _kept_pace(moves: list[Move], since: str | None, measured: Callable[[str], Measurement | None]) -> bool:
+    """Whether a channel is known to be as fast as it was at that release. Runs measure only the newest one anew."""
+    for move in reversed(moves):
+        found = measured(move.release)
+        verdicts = {metric.verdict for metric in found.metrics} if found else set()
+        if move.release == since:  # What followed a slowdown may have been measured against what came before it.
+            return not verdicts & {"slower", "inconclusive"}
+        if move.action != "promote" or "same" not in verdicts or verdicts - {"same", "recorded"}:
+            return False
+    return False

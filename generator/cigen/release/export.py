@@ -4,10 +4,10 @@ import json
 from pathlib import Path
 
 from cigen import spelling
-from cigen.diagnostics import BadInput, Invalid
+from cigen.diagnostics import BadInput, Failed, Invalid
 from cigen.model.fields import image_name
 from cigen.model.records import Move, Release, Wheel
-from cigen.release.index import requirements_text
+from cigen.release.index import HEADER, requirements_text
 from cigen.release.places import Places
 from cigen.render import emit
 from cigen.render.images import qualified
@@ -32,6 +32,9 @@ def write(
         if form == "conda"
         else (_containerfile if form == "container" else _apptainer)(release, _base(release, base))
     )
+    for file in (folder / "requirements.txt", folder / FILES[form]):
+        if file.exists() and not file.read_bytes().startswith(HEADER.encode()):
+            raise Failed(f"{file} is not from cigen, and would be lost", "Export --into another folder.")
     folder.mkdir(parents=True, exist_ok=True)
 
     def address(wheel: Wheel) -> str:
@@ -43,7 +46,7 @@ def write(
         return (file if form == "conda" else Path(_INSIDE, "wheels", file.name)).as_uri()
 
     (folder / "requirements.txt").write_text(requirements_text(release.configuration, release.environment, address))
-    (folder / FILES[form]).write_text(f"# Release {release.id} of {release.configuration}, exported by cigen.\n{text}")
+    (folder / FILES[form]).write_text(f"{HEADER} {release.id} of {release.configuration}\n{text}")
     return {
         "container": f"docker build --file Containerfile --tag {release.configuration}:{release.id} .",
         "apptainer": f"apptainer build {name}.sif Apptainer.def",

@@ -21,12 +21,13 @@ from cigen.wheels import metadata
 
 # Without the option, pip keeps an installed wheel of the same version, whatever its bytes.
 PIP_INSTALL = "pip install --force-reinstall -r"
+HEADER = "# cigen release"
 _MARKER = "cigen-index.json"
 
 
 def requirements_text(configuration: str, environment: Environment, address: Callable[[Wheel], str]) -> str:
     lines = [line.replace(" --hash=", " \\\n    --hash=") for line in environments.requirements(environment, address)]
-    header = f"# cigen release {environment.release_id} of {configuration}, format {FORMAT}"
+    header = f"{HEADER} {environment.release_id} of {configuration}, format {FORMAT}"
     return "\n".join([header, f"# Install it with: {PIP_INSTALL} THIS_FILE", *lines, ""])
 
 
@@ -50,7 +51,7 @@ class Index:
 
     @cached_property
     def _declared(self) -> IndexMarker:
-        address = self.settings.public_url or _default_address(self.backend.url, self.settings)
+        address = self.settings.public_url or default_address(self.backend.url, self.settings)
         return IndexMarker(address=address, channels=list(self.settings.channels))
 
     @cached_property
@@ -59,10 +60,14 @@ class Index:
         content = self.backend.read(_MARKER)
         return IndexMarker.loads(content, f"{self.backend.url}/{_MARKER}") if content else self._declared
 
+    @property
+    def exists(self) -> bool:
+        """Whether anything was ever published here. An unmounted directory looks like a new one."""
+        return self.backend.size(_MARKER) is not None
+
     def declare(self) -> None:
-        if self.marker is self._declared or self.marker != self._declared:
-            self.backend.write(_MARKER, self._declared.dumps())
-            self.marker = self._declared
+        self.update(_MARKER, self._declared.dumps())
+        self.marker = self._declared
 
     def requirements_file(self, channel: str, configuration: str) -> str:
         """As a shell word."""
@@ -212,10 +217,12 @@ class Index:
         )
 
 
-def _default_address(url: str, settings: IndexSection) -> str:
+def default_address(url: str, settings: IndexSection) -> str:
     if not url.startswith("s3://"):
         return Path(url).resolve().as_uri()
     bucket, _, prefix = url.removeprefix("s3://").partition("/")
-    region = f".{settings.region}" if settings.region else ""
-    server = f"{settings.endpoint}/{bucket}" if settings.endpoint else f"https://{bucket}.s3{region}.amazonaws.com"
+    host = f"s3.{settings.region}.amazonaws.com" if settings.region else "s3.amazonaws.com"
+    # Amazon's certificate does not cover a bucket whose name has a dot.
+    amazon = f"https://{host}/{bucket}" if "." in bucket else f"https://{bucket}.{host}"
+    server = f"{settings.endpoint}/{bucket}" if settings.endpoint else amazon
     return f"{server}/{quote(prefix)}".rstrip("/")

@@ -97,6 +97,11 @@ class Desk:
         checks = list(criteria.judge(self.keys, store, history, release, states, (source, self.channel)))
         return Proposal(configuration, self.channel, release, standing, checks, states, self.waived)
 
+    def is_finished(self, proposal: Proposal) -> bool:
+        """Whether promoting it would do nothing, not even finish a move that was cut short."""
+        index, name = self.places.index, proposal.configuration.id
+        return proposal.is_there and index.is_settled(name, index.history(name).channels[self.channel])
+
     def changes(self, proposal: Proposal) -> list[ingredients.Difference]:
         if not proposal.replaces or proposal.is_there:
             return []

@@ -61,8 +61,9 @@ def roll_back(places: Places, configuration: str, channel: str, named: str, reas
         assert earlier
         if not earlier.addresses:
             index.hold(index.release(configuration, target).environment, places.store)
+        undoes = target in history.withdrawals(channel) and history.channels[channel].action in ("rollback", "restore")
         return Move(
-            action="rollback",
+            action="restore" if undoes else "rollback",
             channel=channel,
             release=target,
             reason=redact(reason.strip()),

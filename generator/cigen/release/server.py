@@ -139,7 +139,10 @@ class Repository:
             raise Refused(f"{what}: the server {state} ({status})", _CREDENTIALS)
         if status >= 300:
             kind = PassingFault if status >= 500 or status == 429 else Failed
-            reason = redact(reply.reason[:200], [self._login[1].decode()] if self._login and self._login[1] else [])
+            # GitLab gives its cause, such as a size limit, in the body alone.
+            said = reply.reason + f": {reply.text}" * ("json" in reply.headers.get("Content-Type", ""))
+            reason = redact(said, [self._login[1].decode()] if self._login and self._login[1] else [])
+            reason = " ".join(reason.split())[:200]
             raise kind(
                 f"{what}: the server answered {status} {reason}", "Check server.url." * (status in (301, 302, 404, 405))
             )

@@ -6,6 +6,8 @@ from cigen.render.access import Access
 from cigen.render.emit import Mapping, Value
 from cigen.render.steps import CONTROL_MINUTES, TRANSFER_MINUTES, Steps, expression
 
+NOTHING = "none"  # Not an empty text, which is also what GitHub makes of an output that it drops.
+
 
 def filename(name: str, action: str) -> str:
     return f"{name}-{action}.yml"
@@ -49,12 +51,13 @@ def workflows(plan: Plan) -> dict[str, Mapping]:
     env = access.secrets(publishing=True) | {"CIGEN_REVIEWED": expression("needs.review.outputs.releases")}
     step = steps.cigen("Promote what was reviewed", "ci", "promote", env=env)
     promote = job("promote", matrix.github.promotion.environment, TRANSFER_MINUTES, step)
+    has_work = expression(f"needs.review.outputs.releases != '{NOTHING}'")
     found[filename(name, "promote")] = {
         "name": f"{name} (promote)",
         "on": _inputs(channels[1:], "The channel to promote to", more),
         "jobs": {
             "review": review | {"outputs": {"releases": expression("steps.review.outputs.releases")}},
-            "promote": {"name": "promote", "needs": ["review"], **promote},
+            "promote": {"name": "promote", "needs": ["review"], "if": has_work, **promote},
         },
     }
     return found

@@ -143,7 +143,7 @@ class Workflow:
                 "needs": ["plan", *map(part_id, earlier)],
                 "if": expression(f"!cancelled() && needs.plan.result == 'success' && {has_work}"),
                 "permissions": self._work_jobs.permissions(*part),
-                "uses": f"./.github/workflows/{self._part_file(number)}",
+                "uses": Commented(f"./.github/workflows/{self._part_file(number)}", "zizmor: ignore[self-repository]"),
                 **({"with": {"commits": self.access.commits["CIGEN_COMMITS"]}} if self.access.commits else {}),
                 # A called job gets the secrets of its environment in no other way.
                 "secrets": Commented("inherit", "zizmor: ignore[secrets-inherit]"),

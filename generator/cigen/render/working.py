@@ -149,6 +149,7 @@ def _minutes(plan: Plan, job: Job) -> int:
     if job.kind == "test":
         seconds = sum(suite.timeout * (1 + suite.retries) for _, suite in configuration.suites.values())
     elif job.kind == "bench":  # The warm-up comes before the budget, and the last round may start at its end.
-        slowest = max(command.timeout for _, command in configuration.benchmarks.values())
-        seconds = plan.benching[configuration.id].settings.budget + 4 * slowest
+        one_round = 2 * sum(command.timeout for _, command in configuration.benchmarks.values())
+        seconds = plan.benching[configuration.id].settings.budget + 2 * one_round
+        seconds = min(seconds, (limits.MAX_JOB_MINUTES - TRANSFER_MINUTES) * 60)
     return math.ceil(seconds / 60) + TRANSFER_MINUTES

@@ -49,7 +49,7 @@ def status_text(standings: Mapping[str, Sequence[Standing]]) -> str:
             standing.move.release if standing.move else "none",
             when(standing.move) if standing.move else "",
             criteria.summary(standing.suites),
-            _outlook(standing),
+            _outlook(name, standing),
         )
         for name, found in standings.items()
         for number, standing in enumerate(found)
@@ -57,10 +57,13 @@ def status_text(standings: Mapping[str, Sequence[Standing]]) -> str:
     return table(rows, "configuration", "channel", "release", "since (UTC)", "tests", "next")
 
 
-def _outlook(standing: Standing) -> str:
-    proposal = standing.promotion
-    if standing.move and not standing.is_settled:
-        return f"unfinished: repeat the {standing.move.action} command"
+def _outlook(name: str, standing: Standing) -> str:
+    proposal, move = standing.promotion, standing.move
+    if move and not standing.is_settled:
+        # With the release named, since the channel before may have a newer one by now.
+        commands = {"publish": f"publish {name}", "promote": f"promote {name}@{move.release} --to {move.channel}"}
+        otherwise = f"rollback {name}@{move.release} --channel {move.channel}"
+        return f"unfinished; run:\n  cigen {commands.get(move.action, otherwise)}"
     if proposal is None or proposal.is_there:
         return ""
     blockers = [f"  {check.criterion}: {check.detail}" for check in proposal.blockers]

@@ -8,7 +8,7 @@ from pathlib import Path
 import jinja2
 
 from cigen.diagnostics import CigenError, warn
-from cigen.model.records import PASSES, Move, Release
+from cigen.model.records import PASSES, Measurement, Measurements, Move, Release
 from cigen.release import criteria, export
 from cigen.release.history import History
 from cigen.release.index import PIP_INSTALL, Index, provenance_path
@@ -109,8 +109,18 @@ def _front(index: Index, served: list[dict[str, _Served]]) -> bytes:
 def _details(places: Places, history: History, channels: dict[str, _Served]) -> bytes:
     page = _templates().get_template("configuration.html.j2")
     moves = history.moves[::-1][:_MOVES_SHOWN]
-    measured = places.store.measurements(history.configuration, _MEASUREMENTS_SHOWN)
+    measured = _measurements(places, history.configuration)
     timed = {"measurement": measured[-1] if measured else None, "plots": timings.plots(measured) if measured else []}
     return page.render(
         history=history, moves=moves, channels=channels, address=places.index.address, timings=timings, **timed
     ).encode()
+
+
+def _measurements(places: Places, configuration: str) -> list[Measurement]:
+    """The index keeps a copy, since a rollback may have no store."""
+    index, path = places.index, f"releases/{configuration}/measurements.json"
+    if found := places.store.measurements(configuration, _MEASUREMENTS_SHOWN):
+        index.update(path, Measurements(measurements=found).dumps())
+    elif copy := index.backend.read(path):
+        found = Measurements.loads(copy, f"{index.backend.url}/{path}").measurements
+    return found

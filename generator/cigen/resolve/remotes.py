@@ -27,6 +27,9 @@ class Ref:
 def look_up(source: Source, root: Path) -> Ref:
     ref = source.ref
     candidates = [f"refs/tags/{ref}^{{}}", f"refs/tags/{ref}", f"refs/heads/{ref}", ref, f"refs/{ref}"]
+    if re.fullmatch(r"v?\d+\.\d+(\.0)?", ref):  # One project tags both v2.19 and v2.21.0.
+        other = ref.removesuffix(".0") if ref.count(".") == 2 else f"{ref}.0"
+        candidates += [f"refs/tags/{other}^{{}}", f"refs/tags/{other}"]
     listing = _remote(root, source, "ls-remote", "--", _address(source, root), *candidates)
     commits = {name: commit for commit, name in (line.split("\t") for line in listing.splitlines())}
     for name in candidates:

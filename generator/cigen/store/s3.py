@@ -77,7 +77,9 @@ class S3:
             try:
                 mode: Any = "overwrite" if overwrite else "create"
                 self._client.put(name, content, mode=mode, attributes=attributes, use_multipart=False)
-            except (exceptions.AlreadyExistsError, exceptions.PreconditionError):
+            except (exceptions.AlreadyExistsError, exceptions.PreconditionError) as error:
+                if "status code: 409" in str(error):  # Another write is under way, and may yet fail.
+                    raise
                 return False
             return True
 
@@ -126,6 +128,8 @@ class S3:
         status = re.search(r"status code: (\d{3})[ \w]*", text)
         if "NoSuchBucket" in text:
             raise Failed(f"{what}: there is no such bucket")
+        if "redirect without LOCATION" in text:
+            raise Failed(f"{what}: the bucket is in another region", "Set its region in the matrix, beside its url.")
         if status and status[1] in ("401", "403"):
             raise Refused(
                 f"{what}: the server refused the credentials ({code[1] if code else status[1]})", _CREDENTIALS

@@ -16,6 +16,7 @@ from cigen.model.records import (
     Evidence,
     Failure,
     ImageRecord,
+    IndexMarker,
     Measurement,
     RunPlan,
     Wheel,
@@ -142,9 +143,9 @@ class Store:
     def add_evidence(self, suite: str, evidence: Evidence) -> None:
         self.backend.write(f"evidence/{evidence.environment}/{suite}.json", evidence.dumps())
 
-    def measurement(self, configuration: str, environment: Environment, definition: str) -> Measurement | None:
-        """The last one of these benchmarks on this environment."""
-        folder = f"benchmarks/{configuration}/{environment.release_id}/{definition[:16]}"
+    def measurement(self, configuration: str, definition: str, release: str) -> Measurement | None:
+        """The last one of these benchmarks on the environment with this release id."""
+        folder = f"benchmarks/{configuration}/{release}/{definition[:16]}"
         names = sorted(
             entry.name for layer in self._layers for entry in layer.entries(folder) if entry.name.endswith(".json")
         )
@@ -168,6 +169,16 @@ class Store:
 
     def add_channel_state(self, configuration: str, state: ChannelState) -> None:
         self.backend.write(f"runs/{run_id()}/baselines/{configuration}.json", state.dumps())
+
+    def indexes(self) -> dict[str, IndexMarker]:
+        """Those that have releases from this store, by the file that says so."""
+        found = {
+            entry.name: self._read(self.backend, entry.name, IndexMarker) for entry in self.backend.entries("indexes")
+        }
+        return {name: marker for name, marker in found.items() if marker}
+
+    def add_index(self, url: str, marker: IndexMarker) -> None:
+        self.backend.write(f"indexes/{digests.of_data(url)[:16]}.json", marker.dumps())
 
     def failure(self, job: str) -> Failure | None:
         """Why a job of this run failed."""

@@ -14,6 +14,7 @@ from packaging.requirements import Requirement
 from cigen import catalog, process, spelling
 from cigen.diagnostics import Failed, listing
 from cigen.plan import placeholders
+from cigen.wheels import stamp
 from cigen.wheels.contents import Contents
 
 _SOMEWHERE = Path("/venv/lib/python/site-packages")  # Some wheels install above it.
@@ -71,6 +72,15 @@ def _closure(required: Iterable[str], installed: Mapping[str, Contents]) -> list
     return sorted({name for name, _ in seen})
 
 
+def adopt(wheel: Path, contents: Contents, library: str, gcc: str) -> None:
+    """Add the compiler's own copy of a library to the wheel, beside the first file that needs it."""
+    file = Path(process.output([gcc, f"-print-file-name={library}"]).strip())
+    if not file.is_absolute():
+        raise Failed(f"nothing provides {library} at run time, and {gcc} does not have it")
+    needing = next(name for name, binary in contents.binaries.items() if library in binary.needed)
+    stamp.add(wheel, Path(needing).with_name(library).as_posix(), file)
+
+
 def bundle(wheel: Path, found: Account, folder: Path, env: Mapping[str, str]) -> Path:
     """Copy the strays into the wheel, under names of their own."""
     command: list[str | Path] = [
@@ -97,7 +107,8 @@ def point_to_libraries(contents: Contents, found: Account) -> list[str]:
     for name, binary in contents.binaries.items():
         home = Path(re.sub(r"^[^/]+\.data/(plat|pure)lib/", "", name)).parent
         wanted = [folder for folder in binary.rpath if folder.startswith(("$ORIGIN", "${ORIGIN}"))]
-        for library in filter(found.folders.__contains__, binary.needed):
+        # The others' folders too: one file opens by name what another links, as torch does with NVRTC.
+        for library in filter(found.folders.__contains__, binary.needed and (*binary.needed, *found.folders)):
             way = os.path.relpath(_SOMEWHERE / found.folders[library], _SOMEWHERE / home)
             wanted.append(f"$ORIGIN/{way}".removesuffix("/."))
         if (rpath := tuple(dict.fromkeys(wanted))) != binary.rpath:

@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 import re
+import shutil
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from pathlib import Path
 
 from packaging.utils import parse_wheel_filename
 
-from cigen import digests
+from cigen import digests, files
 from cigen.wheels import metadata
 
 INGREDIENTS = "cigen.json"
@@ -78,6 +79,22 @@ def stamp(file: Path, folder: Path, marks: Stamp, replaced: Mapping[str, Path]) 
     return target
 
 
+def add(wheel: Path, name: str, file: Path) -> None:
+    """One more file, for a wheel that is yet to be stamped. auditwheel sees only what RECORD lists."""
+    with files.beside(wheel) as draft:
+        with metadata.open_wheel(wheel) as source, zipfile.ZipFile(draft, "w") as output:
+            record = f"{metadata.dist_info(source)}/RECORD"
+            for entry in source.infolist():
+                if entry.filename != record:
+                    copy = zipfile.ZipInfo(entry.filename, entry.date_time)
+                    copy.external_attr = entry.external_attr
+                    with source.open(entry) as stream, output.open(copy, "w", force_zip64=True) as target:
+                        shutil.copyfileobj(stream, target, _CHUNK)
+            output.write(file, name)
+            _list_files(output, record)
+        draft.replace(wheel)
+
+
 def pack(tree: Path, folder: Path, name: str, version: str) -> Path:
     """A wheel of a folder, for a library that has no Python packaging. Stamping completes it."""
     stem = f"{name.replace('-', '_')}-{version}"
@@ -87,9 +104,13 @@ def pack(tree: Path, folder: Path, name: str, version: str) -> Path:
                 archive.write(file, file.relative_to(tree))
         archive.writestr(f"{stem}.dist-info/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
         archive.writestr(f"{stem}.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: py3-none-any\n")
-        record = f"{stem}.dist-info/RECORD"
-        archive.writestr(record, "".join(f'"{name}",,\n' for name in (*archive.namelist(), record)))
+        _list_files(archive, f"{stem}.dist-info/RECORD")
     return folder / f"{stem}-py3-none-any.whl"
+
+
+def _list_files(archive: zipfile.ZipFile, record: str) -> None:
+    names = [name for name in (*archive.namelist(), record) if not name.endswith("/")]
+    archive.writestr(record, "".join(f'"{name}",,\n' for name in names))
 
 
 def _with_headers(content: bytes, replaced: str, added: list[str]) -> bytes:

@@ -3,7 +3,6 @@
 description: PyTorch
 source: {git: "https://github.com/pytorch/pytorch", ref: "v{version}"}
 official: true
-uses: [openblas]
 
 x-files:
   - &macros torch/include/caffe2/core/macros.h  # It lists the build's settings from 2.8 on.
@@ -85,6 +84,7 @@ flags:
     default: true
     when: {<<: [*cuda, *distributed]}
     proof: {file: *macros, pattern: '"USE_NCCL", "(\w*)"'}
+  USE_NCCL_EP: {default: false, when: {torch: [">=2.14", main], torch.USE_NCCL: on}}  # Nothing here provides its library.
   USE_NNPACK:
     default: true
     proof: {file: *config, pattern: 'AT_NNPACK_ENABLED\(\) (\d)'}
@@ -136,6 +136,7 @@ libraries:
   mkl: {version: 2024.2.0, when: {torch.BLAS: MKL}}
   nccl: {version: 2.32.3, when: {torch.USE_SYSTEM_NCCL: on}}
   nvshmem: {version: 3.8.0, when: {torch.USE_NVSHMEM: on}}
+  openblas: {version: 0.3.30, when: {torch.BLAS: OpenBLAS}, prebuilt: false}  # Rocky Linux's own has one thread.
 
 build:
   requires: [cmake, ninja, numpy, packaging, pyyaml, requests, six, typing-extensions]
@@ -166,8 +167,8 @@ cases:
   - when: {torch.USE_MPI: on}
     system-packages: {apt: libopenmpi-dev, dnf: openmpi-devel}
     env: {MPI_HOME: /usr/lib64/openmpi}  # Rocky Linux keeps it off PATH.
-  - when: {torch.BLAS: OpenBLAS, openblas: none}  # It is then copied into the wheel, as in the official ones.
-    system-packages: {apt: libopenblas-dev, dnf: openblas-devel}
+  - when: {torch: [">=2.10", main], torch.USE_CUDA: on}  # Upstream's CI adds it, for green contexts and graphs.
+    requirements: ['cuda-bindings=={cuda_major}.*; python_version < "3.15"']
   - when: {torch.USE_UCC: on}
     env: {USE_SYSTEM_UCC: "1"}  # torch vendors no UCC, and stops without this.
   - when: {torch: "<=2.13", torch.USE_MAGMA: on, magma: ">=2.10"}

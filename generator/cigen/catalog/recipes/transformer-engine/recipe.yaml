@@ -1,6 +1,6 @@
 # Source: NVIDIA/TransformerEngine's setup.py, build_tools/ and dot_product_attention/utils.py.
 description: Transformer Engine with its torch binding, as one wheel
-source: {git: "https://github.com/NVIDIA/TransformerEngine", ref: "v{version}"}  # 2.21.0 is tagged v2.21.
+source: {git: "https://github.com/NVIDIA/TransformerEngine", ref: "v{version}"}
 needs: [torch]
 libraries:
   cudnn: {version: 9.24.0.43, when: {torch.prebuilt: off}}  # A prebuilt torch brings its own.
@@ -53,6 +53,8 @@ cases:
     env: {NVTE_WITH_NCCL_EP: "0", NVTE_BUILD_WITH_NCCL_EP: "0"}  # It compiles on all cores, whatever MAX_JOBS says.
   - when: {transformer-engine: [">=2.18", main]}
     requires: ["nvidia-cudnn-frontend>=1.25.0"]
+  - when: {transformer-engine: [">=2.21", main]}
+    requires: ["nvidia-cudnn-frontend>=1.29.0"]
 
 rules:
   - name: needs-cuda
@@ -61,9 +63,9 @@ rules:
     mend: Remove it from CPU stacks
     source: its setup.py
   - name: transformer-engine-cuda
-    when: [{cuda: "<12.0"}, {cuda: "<12.1", transformer-engine: [">=2.9", main]}]
+    when: [{cuda: "<12.0"}, {cuda: "<12.1", transformer-engine: [">=2.0", main]}]
     message: transformer-engine {transformer-engine} refuses CUDA {cuda}
-    mend: It needs 12.0, and from 2.9 12.1. Use a newer toolkit
+    mend: It needs 12.0, and from 2.0 12.1. Use a newer toolkit
     source: its setup.py
   - name: transformer-engine-cudnn
     when: {transformer-engine: [">=2.0", main], cudnn: "<9.3"}
