@@ -72,7 +72,7 @@ def _closure(required: Iterable[str], installed: Mapping[str, Contents]) -> list
     return sorted({name for name, _ in seen})
 
 
-def adopt(wheel: Path, contents: Contents, library: str, gcc: str) -> None:
+def adopt(wheel: Path, contents: Contents, library: str, gcc: str | Path) -> None:
     """Add the compiler's own copy of a library to the wheel, beside the first file that needs it."""
     file = Path(process.output([gcc, f"-print-file-name={library}"]).strip())
     if not file.is_absolute():
