@@ -145,9 +145,9 @@ def suggest(word: str, choices: Iterable[str], otherwise: str = "") -> str:
     folded = word[:100].lower().replace("_", "-")
     if near := difflib.get_close_matches(folded, list(by_folded)[:2000], n=8, cutoff=0.6):
 
-        def edits(choice: str) -> tuple[int, int, str]:
+        def edits(choice: str) -> tuple[int, bool, int, str]:
             shared = sum(block.size for block in difflib.SequenceMatcher(None, folded, choice).get_matching_blocks())
-            return max(len(folded), len(choice)) - shared, abs(len(folded) - len(choice)), choice
+            return max(len(folded), len(choice)) - shared, len(choice) != len(folded), len(choice) - shared, choice
 
         return f"Did you mean {by_folded[min(near, key=edits)]}?"
     listed = f"Choose from {listing(list(by_folded.values()), most=20)}." if by_folded else ""

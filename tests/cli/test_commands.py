@@ -50,7 +50,7 @@ def test_explain_gives_each_setting_with_its_line(fleet):
 def test_plan_selects_by_selector_and_by_id(fleet):
     plan = fleet.json("plan", "--select", "gpu=H100 python>=3.12", CONFIGURATION)
     assert [c["id"] for c in plan["configurations"]] == ["train-arm64-h100-cu128-py312", CONFIGURATION]
-    assert len(plan["builds"]) == 4
+    assert len(plan["builds"]) == 5
     assert " 3.10 " in fleet.cigen("plan").stdout
 
 
@@ -151,3 +151,24 @@ def test_the_pre_commit_hook_fails_on_drift(fleet):
     assert "Passed" in sh("pre-commit", "run", cwd=fleet.root)
     fleet.edit('"3.10", ', "").git("add", "matrix")
     assert "out of date" in subprocess.run(["pre-commit", "run"], cwd=fleet.root, capture_output=True, text=True).stdout
+
+
+@pytest.mark.parametrize("command", ["export", "fetch"])
+def test_a_command_replaces_its_own_files_and_no_others(pair, command):
+    pair.write("requirements.txt", "mine\n").release(1)
+    for _ in range(2):
+        pair.cigen(command, APP, "--into", pair.root / "out")
+    assert "would be lost" in pair.cigen(command, APP, "--into", pair.root, status=1).stderr
+    assert pair.read("requirements.txt") == "mine\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("inspect README", "README is no wheel"),
+        ("compare a.whl app@stable", "cannot be compared with a release"),
+        ("status -C {root}/leaf", "There is one in"),
+    ],
+)
+def test_a_slip_of_the_hand_is_bad_input_with_its_cause(pair, arguments, words):
+    assert words in pair.cigen(*arguments.format(root=pair.root).split(), status=2).stderr

@@ -113,6 +113,6 @@ def test_a_fork_gets_only_hosted_jobs_and_a_gate_that_says_how_to_start_the_rest
     pair.write("leaf/code.py", "VALUE = 2\n").commit()
     run = act.run(pair, "pull_request", pull_request(base, fork=True))
     assert run.results == {"plan": "success", "report": "success", "gate": "failure"}, run.log
-    assert "leaf: source changed" in run.logs["plan"]
+    assert "leaf: source changed in code.py" in run.logs["plan"]
     assert "git fetch origin pull/7/head" in run.logs["gate"]
     assert act.comments() == []

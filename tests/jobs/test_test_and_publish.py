@@ -1,4 +1,6 @@
 import json
+import os
+import sys
 import zipfile
 
 import pytest
@@ -179,3 +181,13 @@ def test_a_third_party_wheel_whose_inner_tag_differs_from_its_name_passes(pair, 
         for name, content in contents.items():
             archive.writestr(name, content.replace(b"Tag: py3-none-any", b"Tag: py3-none-manylinux2014_sbsa"))
     assert pair.package("leaf", dependencies=["third"]).results("run")["test", APP] == "done"
+
+
+def test_a_tool_of_the_machines_cannot_test_its_own_copy_of_the_package(pair, tmp_path):
+    (tmp_path / "host").mkdir()
+    (tmp_path / "host/leaf.py").write_text("VALUE = 1\n")
+    (tmp_path / "host/checker").write_text(f"#!{sys.executable}\nimport json, leaf\nassert leaf.VALUE == 1\n")
+    (tmp_path / "host/checker").chmod(0o755)
+    pair.write("leaf/code.py", "VALUE = 0").edit("python checks/check.py", "checker")
+    said = pair.cigen("run", env={"PATH": f"{tmp_path}/host:{os.environ['PATH']}"}, status=1).stderr
+    assert "imports leaf, and is not the environment under test" in said

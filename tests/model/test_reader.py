@@ -45,7 +45,7 @@ SAME = {
 @pytest.mark.parametrize("name", SAME)
 def test_a_file_as_people_save_it_gives_the_same_plan(fleet, name):
     clean = fleet.json("plan")
-    assert [len(clean["configurations"]), len(clean["builds"])] == [4, 8]
+    assert [len(clean["configurations"]), len(clean["builds"])] == [4, 9]
     assert "train-x86-a100-cu128-py310" in [c["id"] for c in clean["configurations"]]
     assert fleet.matrix(SAME[name]).json("plan") == clean
 
@@ -55,6 +55,14 @@ def test_a_bare_12_10_is_not_12_1(fleet):
 
 
 REFUSED = [
+    (changed(("gpu: a100", "gpu: A100-SXM4-80GB")), "", "Did you mean a100?"),
+    (changed(('"2.10.0"', '"2.10.0+cu118"')), "", "Write 2.10.0: the stack's cuda"),
+    (changed(("flags: {USE_CUSPARSELT", "env: {USE_CUSPARSELT"), (", USE_MPI: false", "")), "", "is a flag of torch"),
+    (changed(("flash-attn:", "flash-attention:")), "", "Did you mean flash-attn?"),
+    (changed(("flash-attn:", "numpy:")), "", "belongs in the stack's requirements"),
+    (changed(("memory: 120GB", "memory:120GB")), "", "Put a space after the colon"),
+    (FLEET + "    include: [{python: 3.13}]\n", "", "To add a combination"),
+    (FLEET + "store: s3:/wheels/store\n", "", "neither a directory nor a bucket"),
     (changed(('cuda: "12.8"', 'cuda: "12.8"\n    cuda: "13.0"')), "10:5", "cuda is given twice, on lines 9 and 10"),
     (changed(('    cuda: "12.8"', '\tcuda: "12.8"')), "9:1", "line 9 is indented with a tab"),
     (changed(('"12.8"', "12,8")), "9:11", "Did you mean 12.8?"),
@@ -137,7 +145,8 @@ def test_the_message_shows_the_line_and_is_an_annotation_under_actions(fleet):
 @pytest.mark.parametrize(
     ("addition", "words"),
     [
-        ("    exclude: [{gpu: h10}]\n", "Did you mean h100?"),
+        ("    exclude: [{gpu: h10}]\n", "They have gpu: a100, h100"),
+        ('    variants: {a: {torch: "2.1O.0"}}\n', "is taken for a branch"),
         ("    overrides: [{when: {gpu: a100, arch: arm64}, set: {torch.USE_MPI: on}}]\n", "none matches them all"),
         ("    overrides: [{set: {torch.USE_CUDNN: on, torch: 2.10.0}}]\n", "changes nothing"),
         ("triggers: {push: {select: {cuda: '>=13'}}}\n", "matches no configuration"),

@@ -108,6 +108,20 @@ def test_collect_env_of_a_container_becomes_its_stack(project, saved):
     assert all(words in notes for words in ("2.9.0a0+145a3a7bda.nv25.10 is no release", "cuDNN 9.14.0", "numpy"))
 
 
+@pytest.mark.parametrize(
+    ("text", "expected", "words"),
+    [
+        (COLLECT_ENV.replace("580.65.06", "535.104.05"), ("aarch64", "13.0"), "needs driver 580"),
+        (CONFIG.replace("BLAS_INFO=mkl", "BLAS_INFO=nvpl"), ("aarch64", "12.8"), "is an example"),
+        ("torch 2.9.0a0+nv25.10\nnvidia-dali-cuda130 1.51.2", ("x86_64", "13.0"), "nvidia-dali-cuda130"),
+    ],
+    ids=["old driver", "Arm's BLAS", "NGC's list"],
+)
+def test_what_a_text_only_implies_is_taken_and_what_does_not_fit_is_named(project, text, expected, words):
+    found, notes = matched(project, text.encode())
+    assert (found.runner.arch, found.cuda) == expected and words in notes
+
+
 @pytest.mark.parametrize("text", [CONFIG, repr(CONFIG)], ids=["printed", "at a prompt"])
 def test_build_settings_become_the_flags_that_differ_from_the_defaults(project, text):
     found, notes = matched(project, text.encode())
@@ -128,7 +142,7 @@ def test_a_list_of_packages_keeps_what_the_rules_accept_and_says_what_they_do_no
         True,
     )
     assert (
-        "transformer-engine is left out: transformer-engine 2.5 would ignore flash-attn 2.8.3" in notes
+        "transformer-engine is left out: transformer-engine 2.5.0 would ignore flash-attn 2.8.3" in notes
         and "apex" in notes
     )
 

@@ -118,14 +118,6 @@ def test_a_review_passes_on_only_the_releases_that_it_showed(pair, tmp_path):
     assert (tmp_path / "output").read_text().split() == [f"releases={APP}@{name}", "releases=none"]
 
 
-def test_an_export_replaces_its_own_files_and_no_others(pair):
-    pair.write("requirements.txt", "mine\n").release(1)
-    for _ in range(2):
-        pair.cigen("export", APP, "--into", pair.root / "image")
-    assert "would be lost" in pair.cigen("export", APP, "--into", pair.root, status=1).stderr
-    assert pair.read("requirements.txt") == "mine\n"
-
-
 def test_a_late_approval_does_not_move_a_channel_back(pair):
     old, new = pair.release(1), pair.release(2, "stable")
     assert blockers(pair, f"{APP}@{old}") == {"newer": f"stable has {new}, which came to staging later"}

@@ -45,7 +45,7 @@ def plan(has_parts: bool, part: int | None, as_json: bool) -> None:
     outputs["commits"] = context.keys.commits
     event.write_to("GITHUB_OUTPUT", "".join(f"{name}={json.dumps(value)}\n" for name, value in outputs.items()))
     if as_json:
-        print_json({"format": tables.FORMAT, **outputs})
+        print_json(outputs)
         return
     builds = [job.subject for job in found.work if isinstance(job.subject, Build)]
     rebuilds = [

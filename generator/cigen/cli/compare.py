@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from cigen.cli.options import json_option, known_recipes, load_places, print_json, project_options, wheel_type
+from cigen.diagnostics import BadInput
 
 
 @click.command("compare")
@@ -24,16 +25,21 @@ def command(names: tuple[str, str], as_json: bool) -> None:
     from cigen.report import tables
     from cigen.wheels import inspection
 
-    if all("@" in name and not name.endswith(".whl") for name in names):
+    first, second = ("@" in name and not name.endswith(".whl") for name in names)
+    if first != second:
+        raise BadInput(
+            "a wheel cannot be compared with a release", "Get the release's wheels with cigen export --with-wheels."
+        )
+    if first:
         index = load_places().index
         releases = [index.named(name)[0] for name in names]
         differences = ingredients.differences(*(ingredients.of(r.environment, r.builds) for r in releases))
     else:
         differences = list(inspection.differences(*(_of_wheel(wheel_type(name)) for name in names)))
     if as_json:
-        print_json({"format": tables.FORMAT, "differences": tables.differences_json(differences)})
+        print_json({"differences": tables.differences_json(differences)})
     elif differences:
-        rows = [(name, "\n".join(first), "\n".join(second)) for name, first, second in differences]
+        rows = [(name, "\n".join(a), "\n".join(b)) for name, a, b in differences]
         click.echo(tables.table(rows, "ingredient", "only A", "only B"))
     else:
         click.echo("Their ingredients are the same.")

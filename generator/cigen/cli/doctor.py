@@ -1,11 +1,11 @@
 import click
 
-from cigen.cli.options import json_option, load_plan, print_json, project_options, repository_option
+from cigen.cli.options import complete_runners, json_option, load_plan, print_json, project_options, repository_option
 from cigen.diagnostics import Failed, count, redact
 
 
 @click.command("doctor")
-@click.argument("runner", required=False)
+@click.argument("runner", required=False, shell_complete=complete_runners)
 @click.option("--github", is_flag=True, help="Check the repository's runners, secrets and protections instead.")
 @repository_option
 @json_option
@@ -37,7 +37,7 @@ def command(runner: str | None, github: bool, repository: str | None, as_json: b
         findings = list(machine.examine(context, name))
     if as_json:
         listed = [{key: redact(value) for key, value in vars(finding).items()} for finding in findings]
-        print_json({"format": tables.FORMAT, "of": name, "findings": listed})
+        print_json({"of": name, "findings": listed})
     else:
         rows = [(f.subject, f.state, f"{f.detail}\n{f.mend}".strip()) for f in findings]
         click.echo(tables.table(rows, name, "state", ""))

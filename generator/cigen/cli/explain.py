@@ -1,3 +1,5 @@
+import textwrap
+
 import click
 
 from cigen.cli.options import complete_ids, json_option, load_plan, print_json, project_options
@@ -34,7 +36,8 @@ def command(name: str, base: str | None, as_json: bool) -> None:
     rebuilds = difference.rebuilds(plan, builds, difference.base_of(keys, base) if base else None)
     if as_json:
         listed = [tables.build_json(keys, rebuild.build) | tables.rebuild_json(rebuild) for rebuild in rebuilds]
-        print_json({"format": tables.FORMAT, "id": name, "settings": list(map(vars, found)), "builds": listed})
+        print_json({"id": name, "settings": list(map(vars, found)), "builds": listed})
     else:
-        click.echo(tables.table([(s.name, s.value, s.origin) for s in found], "setting", "value", "from") + "\n")
+        rows = [(s.name, "\n".join(textwrap.fill(line, 60) for line in s.value.splitlines()), s.origin) for s in found]
+        click.echo(tables.table(rows, "setting", "value", "from") + "\n")
         click.echo(tables.rebuilds_text(rebuilds))

@@ -26,13 +26,12 @@ def command(name: str, form: str, into: Path | None, base: str | None, with_whee
       cigen export train-x86-a100-cu130-py312@stable --format conda --into environment
     """
     from cigen.release import export
-    from cigen.report.tables import FORMAT
 
     places = load_places()
     release, move = places.index.named(name)
     folder = (into or places.root / ".cigen" / "export" / release.configuration).resolve()
     line = export.write(places, release, move, form, folder, base=base, with_wheels=with_wheels)
     if as_json:
-        print_json({"format": FORMAT, "release": release.id, "file": str(folder / export.FILES[form]), "command": line})
+        print_json({"release": release.id, "file": str(folder / export.FILES[form]), "command": line})
     else:
         click.echo(f"cd {shlex.quote(str(folder))} && {line}")

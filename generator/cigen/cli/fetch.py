@@ -21,6 +21,7 @@ def command(name: str, pull_request: int | None, into: Path | None, as_json: boo
     """
     from cigen.jobs.context import Context
     from cigen.jobs.event import Event
+    from cigen.release.export import make_room
     from cigen.release.index import requirements_text
 
     context = Context(load_plan(), Event(pull_request=pull_request))
@@ -32,8 +33,8 @@ def command(name: str, pull_request: int | None, into: Path | None, as_json: boo
         mend = "Check out the commit that the run built. For a pull request, that is its merge with the base."
         raise Failed(f"the store has no environment of {name} for the files as they are here", mend)
     folder = (into or context.plan.root / ".cigen" / "wheels" / name).resolve()
-    folder.mkdir(parents=True, exist_ok=True)
+    make_room(folder, "requirements.txt")
     text = requirements_text(name, environment, lambda wheel: context.store.fetch(wheel, folder).as_uri())
     (folder / "requirements.txt").write_text(text)
     file = str(folder / "requirements.txt")
-    print_json({"format": 1, "requirements": file}) if as_json else click.echo(f"pip install -r {file}")
+    print_json({"requirements": file}) if as_json else click.echo(f"pip install -r {file}")

@@ -37,13 +37,7 @@ def command(delete: bool, keep: int | None, min_age: str, as_json: bool) -> None
         pages.refresh(context.places, context.index.configurations())
     listed = {f"{item.place.url}/{item.name}": item.size for item in found}
     if as_json:
-        print_json(
-            {
-                "format": tables.FORMAT,
-                "deleted": delete,
-                "garbage": [{"path": p, "bytes": b} for p, b in listed.items()],
-            }
-        )
+        print_json({"deleted": delete, "garbage": [{"path": p, "bytes": b} for p, b in listed.items()]})
     elif found:
         click.echo(tables.table([(path, size(amount)) for path, amount in listed.items()], "path", "size"))
         total = f"{count(len(found), 'item')}, {size(sum(listed.values()))}"

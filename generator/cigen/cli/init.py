@@ -54,7 +54,7 @@ def command(preset: str | None, printout: BinaryIO | None, as_json: bool) -> Non
 
     plan = load_plan()
     if as_json:
-        print_json({"format": 1, "file": str(path), "configurations": list(plan.configurations), "notes": chosen.notes})
+        print_json({"file": str(path), "configurations": list(plan.configurations), "notes": chosen.notes})
         return
     steps = [
         ("plan", "lists the configurations and their builds"),

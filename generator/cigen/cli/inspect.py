@@ -1,13 +1,14 @@
 from pathlib import Path
 
 import click
+from click.shell_completion import CompletionItem
 
 from cigen.cli.options import json_option, known_recipes, print_json, project_options, wheel_type
 from cigen.diagnostics import BadInput, Failed, Invalid, suggest
 
 
 @click.command("inspect")
-@click.argument("wheel", type=wheel_type)
+@click.argument("wheel", type=wheel_type, shell_complete=lambda *_: [CompletionItem("", type="file")])
 @click.option("--expect", multiple=True, metavar="FLAG=VALUE", help="Fail unless the wheel's files show this.")
 @json_option
 @project_options
@@ -34,7 +35,7 @@ def command(wheel: Path, expect: tuple[str, ...], as_json: bool) -> None:
         faults = [*verification.of_flags(files, recipe, wanted)]
         faults += [f"its files do not show {name}" for name in verification.unproven(files, recipe, wanted)]
     if as_json:
-        print_json({"format": tables.FORMAT, **found})
+        print_json(found)
     else:
         rows = [(name, "\n".join(values)) for name, values in inspection.flattened(found).items()]
         click.echo(tables.table(rows, "ingredient", wheel.name))

@@ -26,7 +26,7 @@ def command(update: bool, check: bool, as_json: bool) -> None:
         with files.atomic(plan.lock_file) as stream:
             stream.write(new.dumps())
     if as_json:
-        print_json({"format": 1, "changed": changed})
+        print_json({"changed": changed})
     else:
         click.echo("\n".join(changed) or f"{plan.lock_file.name} is up to date.")
     if check and changed:

@@ -47,7 +47,7 @@ def via_github(action: str, repository: str | None, inputs: Mapping[str, str], *
     run = dispatch.start(
         client.repository_name(places.root, repository), filename(places.matrix.output.name, action), inputs
     )
-    print_json({"format": tables.FORMAT, "run": run}) if as_json else click.echo(f"Started. Follow it at {run}")
+    print_json({"run": run}) if as_json else click.echo(f"Started. Follow it at {run}")
 
 
 def promotable(proposals: Sequence[Proposal], *, ready: bool) -> list[Proposal]:
@@ -99,7 +99,7 @@ def roll_back(
         _raise_failures(trials, ", so none is")
     returns = [rollback.roll_back(places, name, channel, to, reason, dry_run=dry_run) for name, to in chosen.items()]
     if as_json:
-        print_json({"format": tables.FORMAT, "channel": channel, "rollbacks": list(map(vars, returns))})
+        print_json({"channel": channel, "rollbacks": list(map(vars, returns))})
     else:
         rows = [(r.id, r.replaces or "", r.release or "", r.result, r.detail) for r in returns]
         click.echo(tables.table(rows, "configuration", f"{channel} had", "to", "result", ""))

@@ -1,7 +1,7 @@
 """The options that commands share, and what they lead to."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from cigen.release.places import Places
 
 F = TypeVar("F", bound=Callable[..., object])
+
+_JSON_FORMAT = 1
 
 
 def _remember(ctx: click.Context, parameter: click.Parameter, value: Path | None) -> None:
@@ -44,9 +46,10 @@ def _completing(words: Callable[["Plan"], Iterable[str]]) -> Callable[[click.Con
 
 complete_ids = _completing(lambda plan: plan.configurations)
 complete_channels = _completing(lambda plan: plan.matrix.index.channels)
+complete_later_channels = _completing(lambda plan: plan.matrix.index.channels[1:])
+complete_runners = _completing(lambda plan: plan.matrix.runners)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-wheel_type = click.Path(exists=True, dir_okay=False, path_type=Path)
 ids_argument = click.argument("ids", nargs=-1, shell_complete=complete_ids)
 select_option = click.option(
     "--select",
@@ -57,6 +60,12 @@ select_option = click.option(
 )
 reason_option = click.option("--reason", default="", metavar="TEXT", help="Why, for the history.")
 repository_option = click.option("--repository", metavar="OWNER/NAME", help="On GitHub. [default: the remote origin]")
+
+
+def wheel_type(text: str) -> Path:
+    if not text.endswith(".whl"):
+        raise click.BadParameter(f"{text} is no wheel")
+    return Path(str(click.Path(exists=True, dir_okay=False)(text)))
 
 
 def choice_options(command: F) -> F:
@@ -107,5 +116,5 @@ def known_recipes() -> dict[str, "Recipe"]:
     return project.built_in_recipes()
 
 
-def print_json(data: object) -> None:
-    click.echo(json.dumps(data, indent=2))
+def print_json(data: Mapping[str, object]) -> None:
+    click.echo(json.dumps({"format": _JSON_FORMAT, **data}, indent=2))

@@ -2,7 +2,7 @@ import click
 
 from cigen.cli.options import (
     choice_options,
-    complete_channels,
+    complete_later_channels,
     github_options,
     json_option,
     load_plan,
@@ -19,7 +19,7 @@ from cigen.diagnostics import BadInput, note
     "channel",
     required=True,
     metavar="CHANNEL",
-    shell_complete=complete_channels,
+    shell_complete=complete_later_channels,
     help="The channel to promote to.",
 )
 @click.option("--dry-run", is_flag=True, help="Show the change, and the command that makes exactly that one.")

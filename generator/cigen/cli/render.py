@@ -27,7 +27,7 @@ def command(check: bool, as_json: bool) -> None:
         output.apply(plan.root, changes)
     if as_json:
         changed = [{"path": change.path, "removed": change.new is None} for change in changes]
-        print_json({"format": 1, "files": sorted(files), "changed": changed})
+        print_json({"files": sorted(files), "changed": changed})
     elif not changes:
         click.echo(f"{count(len(files), 'file')} up to date.")
     elif check:

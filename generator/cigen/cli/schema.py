@@ -1,6 +1,6 @@
-import click
+import json
 
-from cigen.cli.options import print_json
+import click
 
 
 @click.command("schema")
@@ -14,4 +14,4 @@ def command() -> None:
     """
     from cigen.model.schema import json_schema
 
-    print_json(json_schema())
+    click.echo(json.dumps(json_schema(), indent=2))

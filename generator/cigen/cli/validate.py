@@ -23,7 +23,7 @@ def command(as_json: bool) -> None:
     errors = sum(problem.severity == "error" for problem in problems)
     warnings = count(len(problems) - errors, "warning")
     if as_json:
-        print_json({"format": 1, "valid": plan is not None, "problems": [p.as_json() for p in problems]})
+        print_json({"valid": plan is not None, "problems": [p.as_json() for p in problems]})
     elif plan:
         sizes = f"{count(len(plan.configurations), 'configuration')}, {count(len(plan.builds), 'build')}"
         click.echo(f"The matrix is valid: {sizes}{f', {warnings}' if problems else ''}.")

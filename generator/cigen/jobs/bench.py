@@ -101,7 +101,7 @@ class _Contest:
 
     def _set_up(self, side: Installation, environment: Environment) -> None:
         benchmarks = self.configuration.benchmarks
-        side.install(environment)
+        side.install(environment, self.configuration.members)
         side.add_tools(sorted({tool for _, command in benchmarks.values() for tool in command.requires}))
         for name, (member, command) in benchmarks.items():
             side.fill(_folder(side, name), self.configuration, member, command)

@@ -1,11 +1,13 @@
 """An environment, installed afresh, and the commands that are run in it."""
 
 import json
+import os
+import re
 import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from cigen import process
+from cigen import process, spelling
 from cigen.diagnostics import Failed, is_secret
 from cigen.jobs.context import Context
 from cigen.model.recipe import Command
@@ -14,6 +16,7 @@ from cigen.plan.configuration import Configuration, Member
 from cigen.plan.graph import resolved
 from cigen.resolve import downloads, environments, sources
 from cigen.resolve.uv import Venv
+from cigen.wheels import contents
 
 _WHAT_A_SUITE_SEES = "\nA suite sees only the files that it names or lists in `files`, and the tools in `requires`."
 # These would change what a pass means, and are not in the evidence's hash. The last would slow every import.
@@ -28,6 +31,10 @@ class Installation:
         work.mkdir(exist_ok=True)
         self.venv = Venv.create(work / "venv", python, prepared)
         self._files: dict[Wheel, Path] = {}
+        self._modules: list[str] = []
+        self._guard = work / "guard"
+        self._guard.mkdir()
+        shutil.copy(Path(__file__).with_name("foreign_python.py"), self._guard / "sitecustomize.py")
 
     def _file(self, wheel: Wheel) -> Path:
         if wheel not in self._files:
@@ -37,9 +44,9 @@ class Installation:
     def environment_of(self, configuration: Configuration) -> Environment:
         """The one in the store. The first job that needs it freezes it."""
         context, plan = self.context, self.context.plan
-        contents = plan.contents[configuration.id]
+        held = plan.contents[configuration.id]
         wheels = [
-            *(context.require(build).wheel for build in contents.builds),
+            *(context.require(build).wheel for build in held.builds),
             *context.store_project_wheels(configuration),
         ]
         files = {wheel: self._file(wheel) for wheel in wheels}
@@ -47,15 +54,19 @@ class Installation:
             return found
         prebuilt = {
             wheel: downloads.prebuilt(wheel, plan.root, plan.lock.wheels.get(wheel.pin))
-            for wheel in contents.prebuilt
+            for wheel in held.prebuilt
             if not wheel.is_in_project
         }
         frozen = environments.freeze(files, prebuilt, configuration.requirements, self.venv.python)
         return context.store.add_environment(str(context.environment_inputs(configuration)), frozen)
 
-    def install(self, environment: Environment) -> None:
+    def install(self, environment: Environment, members: Iterable[str]) -> None:
         lines = environments.requirements(environment, lambda wheel: self._file(wheel).as_uri())
         self.venv.install(lines, "--require-hashes", "--exact")
+        installed = contents.installed(self.venv.site_packages)
+        ours = installed.keys() & {*members, *(spelling.package(wheel.name) for wheel in environment.wheels)}
+        tops = (re.match(r"(\w+)(/|\.py$|\..*so$)", name) for project in ours for name in installed[project].names)
+        self._modules = sorted({top[1] for top in tops if top})
 
     def add_tools(self, requirements: Iterable[str]) -> None:
         frozen = [f"{name}=={version}" for name, version in self.venv.installed().items()]
@@ -80,6 +91,9 @@ class Installation:
             "CIGEN_PACKAGES": json.dumps({name: member.version for name, member in configuration.members.items()}),
             **command.env,
             **more,
+            "CIGEN_ENVIRONMENT": str(self.venv.path.resolve()),
+            "CIGEN_MODULES": " ".join(self._modules),
+            "PYTHONPATH": os.pathsep.join(filter(None, [str(self._guard), command.env.get("PYTHONPATH")])),
         }
         try:
             script, env = process.shell(command.run), self.venv.activated(env)

@@ -113,7 +113,7 @@ class _Trial:
 
     def _install(self) -> None:
         venv, configuration = self.installation.venv, self.configuration
-        self.installation.install(self.environment)
+        self.installation.install(self.environment, configuration.members)
         venv.check()
         installed = contents.installed(venv.site_packages)
         faults = list(verification.of_environment(installed))
@@ -133,7 +133,7 @@ class _Trial:
     def _suite(self, member: Member, suite: Suite) -> None:
         installation, report = self.installation, self.work / "junit.xml"
         if self.has_tools:  # One suite's tools must not hide a dependency that is missing for the next.
-            installation.install(self.environment)
+            installation.install(self.environment, self.configuration.members)
         self.has_tools = bool(suite.requires)
         installation.add_tools(suite.requires)
         folder = installation.fill(self.work / "suite", self.configuration, member, suite)

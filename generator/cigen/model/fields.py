@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import PurePosixPath
-from typing import Annotated, Any, Self, TypeVar, cast
+from typing import Annotated, Any, ClassVar, Self, TypeVar, cast
 
 from pydantic import (
     BaseModel,
@@ -274,6 +274,9 @@ class Settings(BaseModel):
         frozen=True, extra="forbid", alias_generator=lambda name: name.rstrip("_").replace("_", "-"), defer_build=True
     )
 
+    misplaced: ClassVar[dict[str, str]] = {}
+    """Mends for keys that people expect here."""
+
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, given: object) -> object:
@@ -287,11 +290,17 @@ class Settings(BaseModel):
             if not str(key).startswith("x-") and (value is not None or required.get(key, True))
         }
         if unknown := [key for key in kept if key not in required][:MAX_PROBLEMS]:
-            noun = cls.noun()
             raise Several(
-                [Invalid(f"{noun} has no setting {quote(k)}", suggest(k, required), (k,), True) for k in unknown]
+                [Invalid(f"{cls.noun()} has no setting {quote(k)}", cls._mend(k), (k,), True) for k in unknown]
             )
         return kept
+
+    @classmethod
+    def _mend(cls, key: str) -> str:
+        name, colon, value = key.partition(":")
+        if colon and name in _required(cls):
+            return f"Put a space after the colon: {name}: {value}"
+        return cls.misplaced.get(key) or suggest(key, _required(cls))
 
     @classmethod
     def usual(cls) -> Self:

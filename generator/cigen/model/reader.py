@@ -1,5 +1,6 @@
 """Matrix files become one model, with every fault reported where it stands."""
 
+import shlex
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -90,6 +91,8 @@ def _files(root: Path, where: Path) -> list[Path]:
     if not path.is_dir():
         if not path.exists():
             mend = "Write one with `cigen init`. Or name the project's root with -C DIR, or the matrix with -m PATH."
+            if above := next((top for top in root.resolve().parents if any((top / where).glob("*.y*ml"))), None):
+                mend = f"There is one in {above}. Run the command there, or add -C {shlex.quote(str(above))}"
             raise BadInput(f"there is no matrix at {where}", mend)
         return [path]
     # Editors and archivers leave hidden twins such as .#stacks.yaml and ._stacks.yaml.

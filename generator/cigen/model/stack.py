@@ -1,7 +1,7 @@
 """Runners, and the stacks that are built for them."""
 
 from collections.abc import Iterable
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 from pydantic import Field, model_validator
 
@@ -180,6 +180,11 @@ class StackImage(ImageContents):
 
 class Stack(Settings):
     """Packages that are installed together, with axes that multiply out."""
+
+    misplaced: ClassVar[dict[str, str]] = {
+        "include": "To add a combination, add a variant or a second stack. To change one, use overrides.",
+        **dict.fromkeys(["env", "flags", "patches"], "It belongs under one of its packages."),
+    }
 
     runner: Axis[Name]
     """The runners to build for and test on."""

@@ -38,7 +38,7 @@ def place(text: str) -> str:
     """A directory or an S3 address, in its one form."""
     if text.startswith("~"):
         raise Invalid("~ is another folder for each user and container", "Write the whole path.")
-    if scheme(text) == "file":
+    if scheme(text) == "file" and not re.match(r"(?i)(s3|https?):|s3//", text):
         return text.removeprefix("file://").rstrip("/") or "/"
     if not re.fullmatch(r"[sS]3://[a-z0-9][a-z0-9._-]{1,62}(/[\w.=+-]+)*/?", text, re.ASCII):
         raise Invalid(f"{quote(text)} is neither a directory nor a bucket", "Write /path or s3://bucket/prefix.")

@@ -29,11 +29,11 @@ class Hardware:
 
     @classmethod
     def having(cls, arch: str, gpus: list[Gpu], remark: str, *, is_host: bool = False) -> "Hardware":
-        models = [model for model in catalog.gpus() if gpus and gpus[0].is_a(model)]
-        if not models:
+        model = gpus[0].model_among(catalog.gpus()) if gpus else None
+        if not model:
             unknown = f"; cigen does not know the {gpus[0].name}, so add it under gpus" if gpus else ""
             return cls(arch, is_host=is_host, remark=remark + unknown)
-        return cls(arch, max(models, key=len), len(gpus), gpus[0].driver or None, is_host, remark)
+        return cls(arch, model, len(gpus), gpus[0].driver or None, is_host, remark)
 
     @classmethod
     def usual(cls, arch: str) -> "Hardware":

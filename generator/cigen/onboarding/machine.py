@@ -113,7 +113,9 @@ def _sizes(runner: Runner) -> Iterator[Finding]:
     home = workspace.home()
     free = shutil.disk_usage(next(folder for folder in (home, *home.parents) if folder.exists())).free
     detail = f"{free / _GIB:.0f}GB free in {home}"
-    mend = f"A torch build wants {_LEAST_DISK // _GIB}GB. Make room, or set CIGEN_WORK to a larger disk."
+    mend = (
+        f"A build like torch's wants {_LEAST_DISK // _GIB}GB. For one, make room, or set CIGEN_WORK to a larger disk."
+    )
     yield Finding("disk", "ok", detail) if free >= _LEAST_DISK else Finding("disk", "warning", detail, mend)
 
 

@@ -20,7 +20,7 @@ from cigen.plan import placeholders, project
 _TORCH = "torch"
 _OTHER_NAMES = {"pytorch-triton": "triton"}
 # They come with another package, and are no loss.
-_IMPLIED = re.compile(r"nvidia-.*|cuda-.*|transformer-engine-.*|pip|setuptools|wheel")
+_IMPLIED = re.compile(r"nvidia-(cu|nv|nccl).*|cuda-.*|transformer-engine-.*|pip|setuptools|wheel")
 _BLAS = {"mkl": "MKL", "open": "OpenBLAS", "nvpl": "NVPL"}
 
 
@@ -33,12 +33,14 @@ def match(root: Path, printout: Printout) -> Draft:
     is_official = (
         not printout.settings and not version.is_prerelease and re.fullmatch(r"cpu|cu\d+|", version.local or "")
     )
-    drafts = [draft for prebuilt in (True, False)[not is_official :] for draft in _drafts(printout, recipes, prebuilt)]
+    drafts = [
+        draft for prebuilt in (True, False)[not is_official :] for draft in _drafts(root, printout, recipes, prebuilt)
+    ]
     found = drafting.best(root, drafts)
     return _with_flags(root, found, printout, recipes[_TORCH]) if printout.settings else found
 
 
-def _drafts(printout: Printout, recipes: dict[str, Recipe], prebuilt: bool) -> Iterator[Draft]:
+def _drafts(root: Path, printout: Printout, recipes: dict[str, Recipe], prebuilt: bool) -> Iterator[Draft]:
     presets, arch = catalog.presets(), printout.arch or this_arch()
     packages, notes = _packages(printout, recipes, prebuilt)
     if not printout.python:
@@ -53,11 +55,10 @@ def _drafts(printout: Printout, recipes: dict[str, Recipe], prebuilt: bool) -> I
             draft = draft.noting(f"it does not say its CUDA, so that is {cuda}")
         runners = [draft] if own.gpu or cuda == spelling.NONE else []
         if cuda != spelling.NONE:
-            why = (
-                f"the rules refuse its {printout.gpus[0].name} or that driver"
-                if own.gpu
-                else "it names no GPU that cigen knows"
+            errors = (
+                [problem.message for problem in draft.problems(root) if problem.severity == "error"] if own.gpu else []
             )
+            why = errors[0] if errors else "it names no GPU that cigen knows"
             runners.append(draft.noting(f"the runner is an example, since {why}", hardware=Hardware.usual(arch)))
         yield from runners
         if settings:
@@ -81,9 +82,6 @@ def _packages(printout: Printout, recipes: dict[str, Recipe], prebuilt: bool) ->
         if prebuilt and (is_library or package == "triton"):
             continue  # The official torch requires its own.
         release = version.base_version + (f".post{version.post}" if version.post is not None else "")
-        release = (
-            re.sub(r"^(\d+\.\d+)\.0$", r"\1", release) if package == "transformer-engine" else release
-        )  # Its tags.
         if version.is_prerelease or not re.fullmatch(r"cpu|cu\d+|", version.local or ""):
             notes.append(
                 f"{package} {printed} is no release, and may hold its maker's own changes; {release} stands in"

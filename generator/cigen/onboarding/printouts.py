@@ -64,7 +64,8 @@ def read(content: bytes) -> Printout:
         ),
         cudnn=settings.get("CUDNN_VERSION") or first(r"libcudnn\.so\.(\d+\.\d+\.\d+)"),
         gcc=first(r"- GCC (\d\d?)\.", r"GCC version: .*\) (\d\d?)\."),
-        arch=first(r"Architecture: (x86_64|aarch64)", r"platform: .*-(x86_64|aarch64)", r"OS: .*\((x86_64|aarch64)\)"),
+        arch=first(r"Architecture: (x86_64|aarch64)", r"platform: .*-(x86_64|aarch64)", r"OS: .*\((x86_64|aarch64)\)")
+        or ("aarch64" if settings.get("BLAS_INFO") == "nvpl" else None),
         gpus=[Gpu(name[:80], driver) for name in re.findall(r"\bGPU \d+: ([ -~]+)", text)],
         gpu_archs=list(dict.fromkeys(f"{major}.{minor}{'+PTX' * (kind == 'compute')}" for kind, major, minor in codes)),
     )
@@ -90,4 +91,6 @@ def _cuda(said: str | None, settings: dict[str, str], distributions: dict[str, s
     )
     tag = re.fullmatch(r"cu(1\d)(\d)", label)
     found = said or settings.get("CUDA_VERSION") or (f"{tag[1]}.{tag[2]}" if tag else next(runtimes, None))
+    if not found and (dali := re.search(r"\bnvidia-dali-cuda13\d\b", " ".join(distributions))):
+        found = f"13.{dali[0][-1]}"  # In NGC's containers nothing else tells. cuda120 stands for any 12.
     return spelling.series(found) if found and re.match(r"[1-9]\d?\.\d\d?\b", found) else None

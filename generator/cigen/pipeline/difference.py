@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from cigen import process
-from cigen.diagnostics import BadInput, CigenError, Failed, note, warn
+from cigen.diagnostics import BadInput, CigenError, Failed, listing, note, warn
 from cigen.jobs.context import Context
 from cigen.jobs.event import Event
+from cigen.model.recipe import Source
 from cigen.pipeline.pending import fingerprint
 from cigen.plan import project
 from cigen.plan.build import Build
@@ -21,6 +22,7 @@ from cigen.plan.worktree import git
 
 Ingredients = Mapping[str, Any]
 
+_SOURCE = "source changed"
 _WORDING = {
     "command": "build command changed",
     "edits": "edits to the source changed",
@@ -41,6 +43,8 @@ class Base:
     keys: set[str] = field(default_factory=set)
     builds: dict[tuple[str, str], tuple[str, Ingredients]] = field(default_factory=dict)
     """Id and ingredients, by configuration and package."""
+    files: dict[Source, dict[str, str]] = field(default_factory=dict)
+    """Those of each path source, with their hashes."""
 
     def differs(self, keys: Keys, configuration: Configuration) -> bool:
         return self.fingerprints.get(configuration.id) != fingerprint(keys, configuration)
@@ -93,6 +97,11 @@ def _summary(keys: Keys) -> Base:
         {name: fingerprint(keys, configuration) for name, configuration in plan.configurations.items()},
         {keys.of(build) for build in plan.builds.values()},
         {(c.id, b.package): (b.id, keys.ingredients(b)) for b in plan.builds.values() for c in b.configurations},
+        {
+            source: plan.worktree.digests_of(source)
+            for source in {b.source for b in plan.builds.values()}
+            if source.path
+        },
     )
 
 
@@ -120,6 +129,9 @@ def rebuild(context: Context, build: Build, base: Base | None, *, ask_store: boo
         why = []
     else:
         why = list(reasons(old, keys.ingredients(build))) if old else ["new"] * (base is not None or ask_store)
+    if base and _SOURCE in why and build.source in base.files:
+        changed = _differing(base.files[build.source], keys.plan.worktree.digests_of(build.source))
+        why[why.index(_SOURCE)] += f" in {listing([name for name, _, _ in changed], 3)}"
     return Rebuild(build, why, bool(record) if ask_store else None, last.seconds if last else None)
 
 
@@ -143,7 +155,7 @@ def reasons(old: Ingredients, new: Ingredients) -> Iterator[str]:
             yield from (f"{key} {_shown(a)} → {_shown(b)}" for key, a, b in _differing(before or {}, after))
         elif name == "source":
             ends = [str(side.get("commit", ""))[:12] or side.get("ref") for side in (before or {}, after)]
-            yield f"source {ends[0]} → {ends[1]}" if all(ends) and ends[0] != ends[1] else "source changed"
+            yield f"source {ends[0]} → {ends[1]}" if all(ends) and ends[0] != ends[1] else _SOURCE
         else:
             yield _WORDING.get(name) or f"{name} {_shown(before)} → {_shown(after)}"
 

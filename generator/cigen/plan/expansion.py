@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from cigen import spelling
-from cigen.diagnostics import InvalidMatrix, Problem, suggest
+from cigen.diagnostics import InvalidMatrix, Problem, listing
 from cigen.model.document import Address
 from cigen.model.lock import Lock
 from cigen.model.reader import Reading
@@ -61,8 +61,7 @@ def unmatched(chosen: Selector, configurations: list[Configuration]) -> str:
     for term in chosen.terms:
         if not any(term.matches(c.facts) for c in configurations):
             values = {c.facts.get(term.name, spelling.NONE) for c in configurations}
-            is_word = term.options[0][:1].isalpha()
-            return f"None has {term}. {suggest(term.options[0] if is_word else '', values)}"
+            return f"None has {term}. They have {term.name}: {listing(sorted(values), 20)}."
     return "Each part matches some configuration, but none matches them all."
 
 

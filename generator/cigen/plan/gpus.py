@@ -27,6 +27,9 @@ class Gpu:
         words = re.findall("[a-z0-9]+", self.name.lower())
         return any(model == "".join(words[start:end]) for end in range(len(words) + 1) for start in range(end))
 
+    def model_among(self, models: Iterable[str]) -> str | None:
+        return max(filter(self.is_a, models), key=len, default=None)
+
     def has_driver(self, declared: str) -> bool:
         """On as many parts as are declared."""
         return selector.term("driver", [declared]).matches({"driver": self.driver})

@@ -79,10 +79,7 @@ class Keys:
         if source.sdist:
             return {"sdist": source.sdist, "sha256": self.plan.lock.sdists.get(source_pin(source, version))}
         if source not in self._paths:
-            tree = self.plan.worktree
-            self._paths[source] = digests.of_data(
-                {k: tree.digest(tree.root / v) for k, v in tree.of_source(source).items()}
-            )
+            self._paths[source] = digests.of_data(self.plan.worktree.digests_of(source))
         return {"files": self._paths[source]}
 
     def prebuilt(self, wheel: PrebuiltWheel) -> dict[str, object]:

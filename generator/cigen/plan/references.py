@@ -1,5 +1,6 @@
 """Checks that every name in a matrix stands for something."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
@@ -14,6 +15,7 @@ from cigen.model.recipe import Flag, Recipe, Source
 from cigen.model.rule import Rule, Toolkit
 from cigen.model.stack import Package, Runner, Stack
 from cigen.plan import placeholders
+from cigen.plan.gpus import Gpu
 from cigen.selector import Selector
 
 _LONGEST_SCALE_SET = 45
@@ -145,8 +147,9 @@ class _Check:
         at = ("runners", name)
         if runner.gpu not in (spelling.NONE, *self.gpus) and not self.reading.damaged("gpus", runner.gpu):
             typed = self.reading.tree.walk((*at, "gpu"))[-1].node.text or runner.gpu
-            near = suggest(runner.gpu, self.gpus)
-            mend = f'{near}\nFor a new model, give its compute capability: gpus: {{{runner.gpu}: "9.0"}}'
+            known = Gpu(typed, "").model_among(self.gpus)
+            near = f"Did you mean {known}?" if known else suggest(runner.gpu, self.gpus)
+            mend = f'{near}\nFor a new model, give its compute capability: gpus: {{{runner.gpu}: "MAJOR.MINOR"}}'
             self.refuse((*at, "gpu"), f"cigen knows no GPU {typed}", mend)
         self.deployment(name, runner)
         if runner.build_on is None:
@@ -224,7 +227,9 @@ class _Check:
                 self.refuse(address, f"{package} is no package", mend, key=True)
             elif package not in self.matrix.recipes and package not in self_made:
                 if not self.reading.damaged("recipes", package) and not self.reading.damaged(*map(str, address)):
-                    otherwise = "Or write a recipe for it, give it a source, or set prebuilt: true."
+                    otherwise = (
+                        "A plain package of the index belongs in the stack's requirements. Your own needs a source."
+                    )
                     mend = suggest(package, {*self.matrix.recipes, *catalog.recipe_names()}, otherwise)
                     self.refuse(address, f"there is no recipe for {package}", mend, key=True)
             elif entry:
@@ -232,6 +237,11 @@ class _Check:
                 self.patches((*address, "patches"), package, entry.patches)
                 for flag, values in entry.flags.items():
                     self.flag((*address, "flags", flag), package, flag, values)
+                for variable in sorted(entry.env.keys() & _flags(self.matrix, package).keys()):
+                    mend = "Move it to flags, where the rules and the wheel's verification see it."
+                    self.refuse((*address, "env", variable), f"{variable} is a flag of {package}", mend, key=True)
+                for number, version in enumerate(entry.version or () if package not in self_made else ()):
+                    self.version((*address, "version", number), package, version)
         for number, override in enumerate(stack.overrides):
             self.selector((*at, "overrides", number, "when"), override.when)
         for number, chosen in enumerate(stack.exclude):
@@ -244,6 +254,17 @@ class _Check:
             for number, word in enumerate(names):
                 if word not in known:
                     self.refuse((*at, setting, number), f"there is no {noun} {word}", suggest(word, known))
+
+    def version(self, address: Address, package: str, version: str) -> None:
+        """One that is built from the source that its recipe names."""
+        number, source = spelling.number(version), self.matrix.recipes[package].source
+        if source is None or source.path:
+            return
+        if number and number.local:
+            mend = f"Write {number.public}: the stack's cuda chooses the toolkit. To take that wheel, set prebuilt."
+            self.refuse(address, f"+{number.local} labels a wheel, and no source of {package}", mend)
+        elif source.git and not number and re.fullmatch(r"[0-9]+\.[\w.]+", version) and not version.endswith(".x"):
+            self.reading.warning(address, f"{version} is no version number, and is taken for a branch")
 
     def bench(self, address: Address, settings: BenchSection | None) -> None:
         baseline, known = settings.baseline if settings else None, (*self.matrix.index.channels, PREBUILT)

@@ -10,7 +10,7 @@ from cigen.diagnostics import BadInput
 from cigen.model.recipe import Source
 
 # Editing these must not rebuild a wheel. The build does not see them, so its key stays true.
-LEFT_OUT = ("/docs/", "/doc/", "/tests/", "/.github/", "/README*", "/CHANGELOG*", "/CONTRIBUTING*")
+LEFT_OUT = ("/docs/", "/doc/", "/tests/", "/benchmarks/", "/.github/", "/README*", "/CHANGELOG*", "/CONTRIBUTING*")
 
 _NEVER = {".git", ".cigen", "__pycache__"}
 _SUBMODULE_MODE = "160000"
@@ -65,6 +65,9 @@ class Worktree:
             mend = "Is it ignored by git, or narrowed to nothing by include and exclude?"
             raise BadInput(f"the source at {source.path} has no files", mend)
         return files
+
+    def digests_of(self, source: Source) -> dict[str, str]:
+        return {name: self.digest(self.root / path) for name, path in self.of_source(source).items()}
 
     def digest(self, file: Path) -> str:
         """A file's content and, as git does, whether it is executable."""

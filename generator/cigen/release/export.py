@@ -32,10 +32,7 @@ def write(
         if form == "conda"
         else (_containerfile if form == "container" else _apptainer)(release, _base(release, base))
     )
-    for file in (folder / "requirements.txt", folder / FILES[form]):
-        if file.exists() and not file.read_bytes().startswith(HEADER.encode()):
-            raise Failed(f"{file} is not from cigen, and would be lost", "Export --into another folder.")
-    folder.mkdir(parents=True, exist_ok=True)
+    make_room(folder, "requirements.txt", FILES[form])
 
     def address(wheel: Wheel) -> str:
         url = index.address(wheel, move.addresses)
@@ -52,6 +49,14 @@ def write(
         "apptainer": f"apptainer build {name}.sif Apptainer.def",
         "conda": "conda env create --file environment.yml",
     }[form]
+
+
+def make_room(folder: Path, *names: str) -> None:
+    """Only files that cigen wrote may be replaced."""
+    for file in (folder / name for name in names):
+        if file.exists() and not file.read_bytes().startswith(HEADER.encode()):
+            raise Failed(f"{file} is not from cigen, and would be lost", "Name another folder with --into.")
+    folder.mkdir(parents=True, exist_ok=True)
 
 
 def _base(release: Release, given: str | None) -> str:

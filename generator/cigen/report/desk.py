@@ -11,7 +11,7 @@ from cigen.release.promotion import Desk, Proposal
 from cigen.release.status import Standing
 from cigen.report import markdown
 from cigen.report.markdown import code
-from cigen.report.tables import FORMAT, differences_json, table
+from cigen.report.tables import differences_json, table
 
 _CHANGES_SHOWN = 30
 
@@ -38,7 +38,7 @@ def status_json(standings: Mapping[str, Sequence[Standing]]) -> dict[str, Any]:
         }
 
     listed = [{"id": name, "channels": list(map(channel, found))} for name, found in standings.items()]
-    return {"format": FORMAT, "configurations": listed}
+    return {"configurations": listed}
 
 
 def status_text(standings: Mapping[str, Sequence[Standing]]) -> str:
@@ -87,7 +87,7 @@ def _proposal_json(proposal: Proposal, *, done: bool) -> dict[str, Any]:
 
 def promotions_json(desk: Desk, proposals: Sequence[Proposal], *, done: bool) -> dict[str, Any]:
     listed = [_proposal_json(p, done=done) | {"differences": differences_json(desk.changes(p))} for p in proposals]
-    return {"format": FORMAT, "promotions": listed}
+    return {"promotions": listed}
 
 
 def _state(proposal: Proposal, check: criteria.Check) -> str:
@@ -146,7 +146,7 @@ def review(desk: Desk, proposals: Sequence[Proposal]) -> str:
 
 def history_json(histories: Sequence[History]) -> dict[str, Any]:
     listed = [{"id": h.configuration, "moves": [move.model_dump(mode="json") for move in h.moves]} for h in histories]
-    return {"format": FORMAT, "configurations": listed}
+    return {"configurations": listed}
 
 
 def history_text(histories: Sequence[History]) -> str:

@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from cigen.pipeline.difference import Rebuild
     from cigen.pipeline.execution import Outcome
 
-FORMAT = 1
 
 _COLOURS = {
     **dict.fromkeys(["failed", "problem", "slower"], "red"),
@@ -34,7 +33,6 @@ def table(rows: Iterable[Sequence[object]], *headers: str) -> str:
 def plan_json(keys: Keys, configurations: list[Configuration]) -> dict[str, Any]:
     plan = keys.plan
     return {
-        "format": FORMAT,
         "configurations": [configuration_json(keys, configuration) for configuration in configurations],
         "builds": [build_json(keys, build) for build in plan.builds_of(configurations)],
         "skipped": [vars(skipped) for skipped in plan.skipped],
@@ -141,7 +139,7 @@ def outcomes_json(outcomes: Sequence["Outcome"], measurements: Sequence[Measurem
         }
         for o in outcomes
     ]
-    return {"format": FORMAT, "jobs": jobs, "measurements": [found.model_dump(mode="json") for found in measurements]}
+    return {"jobs": jobs, "measurements": [found.model_dump(mode="json") for found in measurements]}
 
 
 def measurement_text(measurement: Measurement) -> str:
