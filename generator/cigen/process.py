@@ -12,7 +12,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from cigen.diagnostics import Failed, duration, note, redact, secret_values
+from cigen.diagnostics import Failed, note, redact, secret_values
+from cigen.wording import duration
 
 Command = Sequence[str | Path]
 

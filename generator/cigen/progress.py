@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from cigen.diagnostics import is_terminal, note, printable, size
+from cigen.diagnostics import is_terminal, note, printable
+from cigen.wording import size
 
 _LEAST_BYTES = 64 * 1024**2
 _SECONDS_BETWEEN_LINES = 30

@@ -10,7 +10,8 @@ from typing import Generic, TypeVar
 from packaging.version import Version
 
 from cigen import spelling
-from cigen.diagnostics import Invalid, quote
+from cigen.diagnostics import Invalid
+from cigen.wording import quote
 
 T = TypeVar("T")
 

@@ -5,7 +5,8 @@ from functools import lru_cache
 
 from packaging.version import InvalidVersion, Version
 
-from cigen.diagnostics import Invalid, quote, suggest
+from cigen.diagnostics import Invalid
+from cigen.wording import quote, suggest
 
 NONE = "none"
 ON, OFF = "on", "off"

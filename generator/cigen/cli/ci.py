@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 import click
 
 from cigen.cli.options import json_option, load_places, load_plan, print_json, project_options
-from cigen.diagnostics import BadInput, Failed, count, suggest, warn
+from cigen.diagnostics import BadInput, Failed, warn
+from cigen.wording import count, suggest
 
 if TYPE_CHECKING:
     from cigen.release.promotion import Desk
@@ -92,16 +93,16 @@ def report() -> None:
     from cigen.jobs import event
     from cigen.jobs.context import Context
     from cigen.pipeline import gate, opening, scope
-    from cigen.report import markdown, pages
+    from cigen.report import markdown, pages, summary
 
     context = Context(load_plan(warnings=False), event.current())
     happening, matrix = context.event, context.plan.matrix
     results = gate.parse(os.environ.get("CIGEN_RESULTS", ""))
     run = scope.of_run(context)
-    headline, sections = markdown.run_report(context, run, opening.by_job(context, run, results))
-    summary = markdown.fit(headline, sections, markdown.SUMMARY_BYTES)
-    event.write_to("GITHUB_STEP_SUMMARY", summary)
-    click.echo(summary)
+    headline, sections = summary.of_run(context, run, opening.by_job(context, run, results))
+    text = markdown.fit(headline, sections, markdown.SUMMARY_BYTES)
+    event.write_to("GITHUB_STEP_SUMMARY", text)
+    click.echo(text)
     if happening.trusted:
         pages.refresh(context.places, [configuration.id for configuration in run.configurations])
     wanted = matrix.triggers.pull_request and matrix.triggers.pull_request.comment

@@ -1,7 +1,8 @@
 import click
 
 from cigen.cli.options import complete_runners, json_option, load_plan, print_json, project_options, repository_option
-from cigen.diagnostics import Failed, count, redact
+from cigen.diagnostics import Failed, redact
+from cigen.wording import count
 
 
 @click.command("doctor")

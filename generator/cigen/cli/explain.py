@@ -3,7 +3,8 @@ import textwrap
 import click
 
 from cigen.cli.options import complete_ids, json_option, load_plan, print_json, project_options
-from cigen.diagnostics import BadInput, suggest
+from cigen.diagnostics import BadInput
+from cigen.wording import suggest
 
 
 @click.command("explain")

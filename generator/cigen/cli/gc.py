@@ -2,7 +2,8 @@ import click
 
 from cigen import spelling
 from cigen.cli.options import json_option, load_plan, print_json, project_options
-from cigen.diagnostics import BadInput, Invalid, count, size
+from cigen.diagnostics import BadInput, Invalid
+from cigen.wording import count, size
 
 
 @click.command("gc")

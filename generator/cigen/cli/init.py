@@ -4,7 +4,8 @@ from typing import BinaryIO
 import click
 
 from cigen.cli.options import json_option, load_plan, print_json, project_location, project_options
-from cigen.diagnostics import BadInput, count, printable
+from cigen.diagnostics import BadInput, printable
+from cigen.wording import count
 
 
 @click.command("init")

@@ -4,7 +4,8 @@ import click
 from click.shell_completion import CompletionItem
 
 from cigen.cli.options import json_option, known_recipes, print_json, project_options, wheel_type
-from cigen.diagnostics import BadInput, Failed, Invalid, suggest
+from cigen.diagnostics import BadInput, Failed, Invalid
+from cigen.wording import suggest
 
 
 @click.command("inspect")

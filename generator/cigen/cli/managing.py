@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 import click
 
 from cigen.cli.options import load_places, print_json
-from cigen.diagnostics import BadInput, Failed, count
+from cigen.diagnostics import BadInput, Failed
 from cigen.jobs import event
 from cigen.release import rollback
 from cigen.release.places import Places
 from cigen.release.promotion import Desk, Proposal
 from cigen.report import desk, pages, tables
+from cigen.wording import count
 
 
 def require_choice(ids: Sequence[str], selectors: Sequence[str], everything: bool) -> None:

@@ -1,7 +1,8 @@
 import click
 
 from cigen.cli.options import json_option, load_plan, print_json, project_options
-from cigen.diagnostics import Failed, count, show
+from cigen.diagnostics import Failed, show
+from cigen.wording import count
 
 
 @click.command("render")
@@ -15,16 +16,16 @@ def command(check: bool, as_json: bool) -> None:
     Example:
       cigen render --check
     """
-    from cigen.render import output
+    from cigen.render import output, placement
     from cigen.render.steps import Steps
 
     plan = load_plan()
     rendered = output.render(plan)
     files = rendered.files
-    changes = output.changes(plan, files)
+    changes = placement.changes(plan, files)
     if not check:
         show(rendered.warnings)
-        output.apply(plan.root, changes)
+        placement.apply(plan.root, changes)
     if as_json:
         changed = [{"path": change.path, "removed": change.new is None} for change in changes]
         print_json({"files": sorted(files), "changed": changed})

@@ -1,7 +1,8 @@
 import click
 
 from cigen.cli.options import json_option, load_plan, print_json, project_options
-from cigen.diagnostics import BadInput, count, note, show
+from cigen.diagnostics import BadInput, note, show
+from cigen.wording import count
 
 
 @click.command("validate")

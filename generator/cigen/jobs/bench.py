@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from cigen import spelling
-from cigen.diagnostics import Failed, count, listing, note, warn
+from cigen.diagnostics import Failed, note, warn
 from cigen.jobs import baselines, fitness, verdicts
 from cigen.jobs.baselines import Baseline
 from cigen.jobs.context import Context
@@ -17,6 +17,7 @@ from cigen.machine.workspace import workspace
 from cigen.model.records import Environment, Measurement, Metric
 from cigen.plan.configuration import Configuration
 from cigen.release import ingredients
+from cigen.wording import count, listing
 
 _ROUNDS_BETWEEN_LINES = 10
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from build import BuildBackendException, BuildException, ProjectBuilder
 
 from cigen import catalog, digests, process, spelling
-from cigen.diagnostics import Failed, duration, note, warn
+from cigen.diagnostics import Failed, note, warn
 from cigen.jobs.configuring import Watch
 from cigen.jobs.context import Context
 from cigen.jobs.finishing import finish
@@ -24,6 +24,7 @@ from cigen.resolve.uv import Venv
 from cigen.wheels import contents, metadata, repair, verification
 from cigen.wheels.contents import Contents
 from cigen.wheels.stamp import pack
+from cigen.wording import duration
 
 
 def check_machine(context: Context, build: Build) -> compilers.Compilers:

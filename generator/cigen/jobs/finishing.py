@@ -6,13 +6,14 @@ from pathlib import Path
 from packaging.version import Version
 
 from cigen import catalog, spelling
-from cigen.diagnostics import Failed, listing, note, warn
+from cigen.diagnostics import Failed, note, warn
 from cigen.machine.compilers import Compilers
 from cigen.plan.build import Build
 from cigen.plan.keys import Keys
 from cigen.wheels import contents, metadata, repair, verification
 from cigen.wheels.contents import Contents
 from cigen.wheels.stamp import Stamp, stamp
+from cigen.wording import listing
 
 
 def finish(

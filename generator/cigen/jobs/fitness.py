@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 
-from cigen.diagnostics import count, warn
+from cigen.diagnostics import warn
 from cigen.jobs.context import Context
 from cigen.machine import compilers, hardware
 from cigen.machine.compilers import Unfit
@@ -11,6 +11,7 @@ from cigen.model.recipe import Command
 from cigen.plan.configuration import Configuration, Member
 from cigen.plan.gpus import Gpu, are_as_declared, declared, described
 from cigen.release.places import OWN_PLACES
+from cigen.wording import count
 
 _DOCTOR = "This says nothing of the wheels. Run `cigen doctor` on this runner."
 

@@ -8,8 +8,9 @@ from typing import Any, NoReturn
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 
-from cigen.diagnostics import Failed, printable, quote, redact
+from cigen.diagnostics import Failed, printable, redact
 from cigen.jobs.verdicts import Reading, Readings
+from cigen.wording import quote
 
 MAX_BYTES = 64 * 1024**2
 MAX_METRICS = 500

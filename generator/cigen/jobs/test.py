@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cigen import process, spelling
-from cigen.diagnostics import Failed, count, note, redact, warn
+from cigen.diagnostics import Failed, note, redact, warn
 from cigen.jobs import fitness
 from cigen.jobs.context import Context
 from cigen.jobs.installation import Installation
@@ -19,6 +19,7 @@ from cigen.model.records import Cases, Evidence, Outcome
 from cigen.plan.configuration import Configuration, Member
 from cigen.plan.keys import INSTALL
 from cigen.wheels import contents, verification
+from cigen.wording import count
 
 _SKIPPED = 77  # The exit status with which a test says so, by Automake's convention.
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Literal, NamedTuple
 
-from cigen.diagnostics import Failed, listing
+from cigen.diagnostics import Failed
 from cigen.model.bench import LEAST_PAIRS, BenchSection
 from cigen.model.records import Metric, Verdict
+from cigen.wording import listing
 
 # The chance that noise alone takes the interval of any of a run's metrics off "no change".
 _ERROR_RATE = 0.01

@@ -10,9 +10,10 @@ from typing import TypeVar
 from filelock import FileLock, Timeout
 
 from cigen import process
-from cigen.diagnostics import listing, note
+from cigen.diagnostics import note
 from cigen.machine import workspace
 from cigen.machine.compilers import Unfit
+from cigen.wording import listing
 
 T = TypeVar("T")
 

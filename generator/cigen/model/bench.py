@@ -6,8 +6,9 @@ from typing import Annotated
 from pydantic import PlainValidator, WithJsonSchema
 
 from cigen import selector, spelling
-from cigen.diagnostics import Invalid, quote
+from cigen.diagnostics import Invalid
 from cigen.model.fields import SCALARS_SCHEMA, Settings, Timeout, one_of, read_selector, scalar, text_of
+from cigen.wording import quote
 
 PREBUILT = "prebuilt"
 LEAST_PAIRS = 6  # With fewer, a trimmed interval says nothing.

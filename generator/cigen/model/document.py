@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import yaml
 
-from cigen.diagnostics import BadInput, Location, Problem, quote
+from cigen.diagnostics import BadInput, Location, Problem
+from cigen.wording import quote
 
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 32

@@ -19,7 +19,8 @@ from pydantic import (
 from pydantic_core import CoreSchema, core_schema
 
 from cigen import selector, spelling
-from cigen.diagnostics import MAX_PROBLEMS, Invalid, quote, redact, suggest
+from cigen.diagnostics import MAX_PROBLEMS, Invalid, redact
+from cigen.wording import quote, suggest
 
 T = TypeVar("T")
 

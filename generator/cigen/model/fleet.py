@@ -6,7 +6,7 @@ from typing import Annotated, Self
 from pydantic import BaseModel, Field, model_validator
 
 from cigen import spelling
-from cigen.diagnostics import Invalid, quote
+from cigen.diagnostics import Invalid
 from cigen.model.fields import (
     Image,
     Many,
@@ -22,6 +22,7 @@ from cigen.model.fields import (
     matching,
     one_of,
 )
+from cigen.wording import quote
 
 _SystemPackage = Annotated[str, matching(r"[A-Za-z0-9][\w.+:=~-]{0,199}", "system package", "libpng-dev")]
 _Word = Annotated[str, matching(r"[A-Za-z0-9][\w.,-]{0,199}", "name", "gpu-long")]

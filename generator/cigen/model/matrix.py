@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from cigen import spelling
-from cigen.diagnostics import Invalid, quote
+from cigen.diagnostics import Invalid
 from cigen.model.bench import BenchSection
 from cigen.model.fields import SWITCHABLE, Many, Settings, keyed_by, scalar, short_for
 from cigen.model.fleet import ImagesSection
@@ -14,6 +14,7 @@ from cigen.model.rule import Rule, Toolkit
 from cigen.model.stack import Runner, Stack
 from cigen.model.storage import CacheSection, IndexSection, StoreSection
 from cigen.model.workflow import GithubSection, OutputSection, StepsSection, TriggersSection
+from cigen.wording import quote
 
 
 def _format(text: str) -> int:

@@ -7,7 +7,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from cigen import selector, spelling
-from cigen.diagnostics import Invalid, quote, suggest
+from cigen.diagnostics import Invalid
 from cigen.model.fields import (
     SCALAR_SCHEMA,
     Count,
@@ -35,6 +35,7 @@ from cigen.model.fields import (
 )
 from cigen.model.fleet import Packages, SystemPackages
 from cigen.model.rule import Rule, triggering
+from cigen.wording import quote, suggest
 
 EVERYTHING = selector.Selector()
 _MOST_RETRIES = 10

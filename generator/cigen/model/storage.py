@@ -6,7 +6,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from cigen import spelling
-from cigen.diagnostics import Invalid, quote, suggest
+from cigen.diagnostics import Invalid
 from cigen.model.fields import (
     Axis,
     Duration,
@@ -21,6 +21,7 @@ from cigen.model.fields import (
     one_of,
     short_for,
 )
+from cigen.wording import quote, suggest
 
 _REMOTE_SCHEMES = {"ccache": ("file", "redis", "http"), "sccache": ("s3", "redis", "rediss", "http", "https")}
 

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from cigen import spelling
-from cigen.diagnostics import Invalid, quote, redact
+from cigen.diagnostics import Invalid, redact
 from cigen.model.fields import (
     SWITCHABLE,
     Axis,
@@ -24,6 +24,7 @@ from cigen.model.fields import (
 )
 from cigen.model.fleet import RunnerRelease
 from cigen.model.recipe import EVERYTHING
+from cigen.wording import quote
 
 _CRON_FIELDS = (
     ("minute", 0, 59, ""),

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from cigen import process
-from cigen.diagnostics import BadInput, CigenError, suggest
+from cigen.diagnostics import BadInput, CigenError
 from cigen.jobs.context import Context
 from cigen.machine import cache, compilers, hardware, workspace
 from cigen.machine.layers import Layers
@@ -16,6 +16,7 @@ from cigen.plan import jobs
 from cigen.plan.jobs import Job
 from cigen.plan.toolchain import Toolchain
 from cigen.resolve import uv
+from cigen.wording import suggest
 
 _GIB = 1024**3
 _LEAST_DISK = 50 * _GIB  # A torch build with its environment.

@@ -9,13 +9,14 @@ from pathlib import Path
 from packaging.version import Version
 
 from cigen import catalog, spelling
-from cigen.diagnostics import BadInput, Invalid, InvalidMatrix, count, listing
+from cigen.diagnostics import BadInput, Invalid, InvalidMatrix
 from cigen.model.recipe import Recipe
 from cigen.onboarding import draft as drafting
 from cigen.onboarding.draft import Draft, Hardware
 from cigen.onboarding.presets import this_arch
 from cigen.onboarding.printouts import Printout
 from cigen.plan import placeholders, project
+from cigen.wording import count, listing
 
 _TORCH = "torch"
 _OTHER_NAMES = {"pytorch-triton": "triton"}

@@ -4,13 +4,14 @@ import re
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 
-from cigen.diagnostics import Failed, listing
+from cigen.diagnostics import Failed
 from cigen.github import client
 from cigen.github.settings import Registered, Repository, Unknown
 from cigen.onboarding.findings import Finding
 from cigen.plan import jobs
 from cigen.plan.project import Plan
 from cigen.render.workflows import gate_name, secrets_by_environment
+from cigen.wording import listing
 
 # A machine's role, an open cache or a public source makes these needless.
 _OPTIONAL = re.compile(r"CIGEN_(SCRATCH_)?(S3_\w+|CACHE_CREDENTIALS|GIT_TOKEN)")

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
-from cigen.diagnostics import BadInput, Failed, note, suggest
+from cigen.diagnostics import BadInput, Failed, note
 from cigen.jobs import build, fitness
 from cigen.jobs.context import Context
 from cigen.machine.compilers import Unfit
 from cigen.plan import selection
 from cigen.plan.configuration import Configuration
 from cigen.plan.jobs import Job, Kind, jobs
+from cigen.wording import suggest
 
 
 def asked_for(context: Context, kinds: Sequence[Kind], ids: Sequence[str], selectors: Sequence[str]) -> list[Job]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cigen import process
-from cigen.diagnostics import BadInput, CigenError, Failed, listing, note, warn
+from cigen.diagnostics import BadInput, CigenError, Failed, note, warn
 from cigen.jobs.context import Context
 from cigen.jobs.event import Event
 from cigen.model.recipe import Source
@@ -19,6 +19,7 @@ from cigen.plan.configuration import Configuration
 from cigen.plan.keys import Keys
 from cigen.plan.project import Plan
 from cigen.plan.worktree import git
+from cigen.wording import listing
 
 Ingredients = Mapping[str, Any]
 

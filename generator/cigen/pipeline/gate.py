@@ -3,7 +3,8 @@
 import json
 from dataclasses import dataclass
 
-from cigen.diagnostics import BadInput, Failed, count
+from cigen.diagnostics import BadInput, Failed
+from cigen.wording import count
 
 _WORDS = {"failure": "failed", "cancelled": "was cancelled", "skipped": "was skipped, though it had work"}
 

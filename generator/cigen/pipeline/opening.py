@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from cigen.diagnostics import BadInput, count
+from cigen.diagnostics import BadInput
 from cigen.jobs.context import Context
 from cigen.model.records import RunPlan
 from cigen.pipeline import pending, scope
@@ -12,6 +12,7 @@ from cigen.plan.build import Build
 from cigen.plan.configuration import Configuration
 from cigen.plan.jobs import Job, jobs
 from cigen.render.workflows import Workflow, part_id
+from cigen.wording import count
 
 
 @dataclass(frozen=True)

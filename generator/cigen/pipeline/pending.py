@@ -1,7 +1,7 @@
 """Which jobs have work. The others take no runner at all."""
 
 from cigen import digests
-from cigen.diagnostics import Failed, count, listing, warn
+from cigen.diagnostics import Failed, warn
 from cigen.jobs import baselines, bench, image, publish
 from cigen.jobs.context import Context
 from cigen.model.records import RunPlan
@@ -14,6 +14,7 @@ from cigen.plan.keys import Keys
 from cigen.plan.toolchain import BuilderImage
 from cigen.render import images
 from cigen.store.backend import at_once
+from cigen.wording import count, listing
 
 
 def triggered(context: Context) -> list[Configuration]:

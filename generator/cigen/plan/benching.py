@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from cigen import spelling
-from cigen.diagnostics import listing
 from cigen.model.bench import PREBUILT, BenchSection
 from cigen.model.reader import Reading
 from cigen.plan.configuration import Configuration
 from cigen.selector import Selector
+from cigen.wording import listing
 
 _AXES = ("stack", "variant", "runner", "python", "cuda")
 _INSTEAD = "It is compared with its own release instead."

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from cigen import spelling
-from cigen.diagnostics import InvalidMatrix, Problem, listing
+from cigen.diagnostics import InvalidMatrix, Problem
 from cigen.model.document import Address
 from cigen.model.lock import Lock
 from cigen.model.reader import Reading
@@ -16,6 +16,7 @@ from cigen.plan.configuration import Configuration, Given
 from cigen.plan.members import HELD, Members
 from cigen.plan.toolchain import default_gcc
 from cigen.selector import Selector
+from cigen.wording import listing
 
 MAX_CONFIGURATIONS = 50_000
 

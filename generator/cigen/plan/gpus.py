@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from cigen import selector
-from cigen.diagnostics import listing
 from cigen.model.stack import Runner
+from cigen.wording import listing
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from cigen import spelling
-from cigen.diagnostics import suggest
+from cigen.wording import suggest
 
 NAMES = (
     *("version", "label", "defines", "site_packages", "arch", "python", "cuda", "cuda_major", "cuda_tag"),

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from cigen import catalog
-from cigen.diagnostics import BadInput, CigenError, Problem, in_reading_order, listing, suggest
+from cigen.diagnostics import BadInput, CigenError, Problem, in_reading_order
 from cigen.model import reader
 from cigen.model.lock import Lock
 from cigen.model.matrix import Matrix
@@ -18,6 +18,7 @@ from cigen.plan.build import Build
 from cigen.plan.configuration import Configuration
 from cigen.plan.toolchain import Toolchain, system_packages, toolchain
 from cigen.plan.worktree import Worktree
+from cigen.wording import listing, suggest
 
 DEFAULT_MATRIX = Path("matrix")
 MAX_ID = 200  # An id names a folder of the index.

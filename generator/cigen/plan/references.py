@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from cigen import catalog, selector, spelling
-from cigen.diagnostics import Invalid, suggest
+from cigen.diagnostics import Invalid
 from cigen.model.bench import PREBUILT, BenchSection
 from cigen.model.document import Address
 from cigen.model.matrix import Matrix
@@ -17,6 +17,7 @@ from cigen.model.stack import Package, Runner, Stack
 from cigen.plan import placeholders
 from cigen.plan.gpus import Gpu
 from cigen.selector import Selector
+from cigen.wording import suggest
 
 _LONGEST_SCALE_SET = 45
 

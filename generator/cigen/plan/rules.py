@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from cigen import selector, spelling
-from cigen.diagnostics import Problem, count
+from cigen.diagnostics import Problem
 from cigen.model.matrix import Matrix
 from cigen.model.reader import Reading
 from cigen.model.recipe import Recipe
@@ -14,6 +14,7 @@ from cigen.plan import toolkit_rules
 from cigen.plan.breach import Breach
 from cigen.plan.configuration import Configuration, Member
 from cigen.selector import Selector, Sieve
+from cigen.wording import count
 
 
 @dataclass(frozen=True)

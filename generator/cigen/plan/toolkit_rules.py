@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from cigen import spelling
-from cigen.diagnostics import listing
 from cigen.model.matrix import Matrix
 from cigen.model.rule import Toolkit
 from cigen.plan.breach import Breach, covers, is_older
 from cigen.plan.configuration import Configuration, Member
 from cigen.plan.references import toolkit, toolkits
+from cigen.wording import listing
 
 _COMPATIBILITY = "docs.nvidia.com/deploy/cuda-compatibility"
 # By name: when each is broken, and its source.

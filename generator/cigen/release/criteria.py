@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from cigen.diagnostics import duration, listing
 from cigen.model.records import PASSES, Environment, Measurement, Move, Release
 from cigen.model.storage import Criteria
 from cigen.plan import gpus
@@ -12,6 +11,7 @@ from cigen.plan.configuration import Configuration
 from cigen.plan.keys import Keys
 from cigen.release.history import History
 from cigen.store.shelves import Store
+from cigen.wording import duration, listing
 
 NAMES = ("verified", "tested", "not-slower", "min-time", "not-withdrawn", "newer")
 

@@ -9,10 +9,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from cigen.diagnostics import BadInput, Failed, quote
+from cigen.diagnostics import BadInput, Failed
 from cigen.model.formats import Damaged
 from cigen.model.records import Move, Moves
 from cigen.store.backend import Backend
+from cigen.wording import quote
 
 
 @dataclass(frozen=True)

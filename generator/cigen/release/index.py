@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from cigen.diagnostics import BadInput, Failed, suggest
+from cigen.diagnostics import BadInput, Failed
 from cigen.model.formats import FORMAT
 from cigen.model.records import Environment, IndexMarker, Move, Publication, Release, Wheel, run_id
 from cigen.model.storage import IndexSection
@@ -18,6 +18,7 @@ from cigen.resolve import environments
 from cigen.store.backend import Backend, at_once
 from cigen.store.shelves import Store, holds, wheel_path
 from cigen.wheels import metadata
+from cigen.wording import suggest
 
 # Without the option, pip keeps an installed wheel of the same version, whatever its bytes.
 PIP_INSTALL = "pip install --force-reinstall -r"

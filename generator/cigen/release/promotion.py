@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from cigen.diagnostics import BadInput, Failed, listing, redact, suggest
+from cigen.diagnostics import BadInput, Failed, redact
 from cigen.model.records import Move, Release
 from cigen.plan import selection
 from cigen.plan.configuration import Configuration
@@ -13,6 +13,7 @@ from cigen.release.criteria import Check
 from cigen.release.history import History, split
 from cigen.release.places import Places
 from cigen.store.backend import at_once
+from cigen.wording import listing, suggest
 
 
 @dataclass(frozen=True)

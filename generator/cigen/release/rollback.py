@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from cigen import selector
-from cigen.diagnostics import BadInput, Failed, Invalid, redact, suggest
+from cigen.diagnostics import BadInput, Failed, Invalid, redact
 from cigen.model.records import Move
 from cigen.release.history import History, split
 from cigen.release.index import Index
 from cigen.release.places import Places
+from cigen.wording import suggest
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from cigen.diagnostics import BadInput, quote
+from cigen.diagnostics import BadInput
 from cigen.render import emit
 from cigen.render.emit import Commented, Mapping, Spelt, Value
+from cigen.wording import quote
 
 MAX_BYTES = 512_000
 MAX_EVENTS = 50_000

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cigen.diagnostics import count, printable
+from cigen.diagnostics import printable
 from cigen.model.records import Move
 from cigen.release import criteria, ingredients
 from cigen.release.history import History
@@ -12,6 +12,7 @@ from cigen.release.status import Standing
 from cigen.report import markdown
 from cigen.report.markdown import code
 from cigen.report.tables import differences_json, table
+from cigen.wording import count
 
 _CHANGES_SHOWN = 30
 

@@ -4,11 +4,12 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from cigen.diagnostics import count, duration, painted, printable, redact
+from cigen.diagnostics import painted, printable, redact
 from cigen.model.records import Measurement
 from cigen.plan.build import Build
 from cigen.plan.configuration import Configuration
 from cigen.plan.keys import Keys
+from cigen.wording import count, duration
 
 if TYPE_CHECKING:
     from cigen.pipeline.difference import Rebuild

@@ -8,12 +8,13 @@ import zipfile
 from pathlib import Path
 
 from cigen import process
-from cigen.diagnostics import Failed, quote
+from cigen.diagnostics import Failed
 from cigen.model.recipe import Source
 from cigen.plan.build import Build, source_pin
 from cigen.plan.keys import Keys
 from cigen.plan.worktree import git
 from cigen.resolve import downloads, remotes
+from cigen.wording import quote
 
 _LEGACY_TOOLS = ["setuptools>=40.8.0"]  # What PEP 517 assumes of a project that names none.
 

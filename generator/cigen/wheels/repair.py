@@ -12,10 +12,11 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from cigen import catalog, process, spelling
-from cigen.diagnostics import Failed, listing
+from cigen.diagnostics import Failed
 from cigen.plan import placeholders
 from cigen.wheels import stamp
 from cigen.wheels.contents import Contents
+from cigen.wording import listing
 
 _SOMEWHERE = Path("/venv/lib/python/site-packages")  # Some wheels install above it.
 

@@ -1,0 +1,132 @@
+"""A run's report, for its summary and its pull request."""
+
+from collections.abc import Iterator
+
+from cigen.jobs import bench
+from cigen.jobs.context import Context
+from cigen.model.records import Evidence
+from cigen.pipeline import difference, gate
+from cigen.pipeline.gate import Results
+from cigen.pipeline.scope import Scope
+from cigen.plan.configuration import Configuration
+from cigen.plan.naming import job_id
+from cigen.render.steps import Steps
+from cigen.report import timings
+from cigen.report.markdown import Section, block, code, header, row
+from cigen.wording import count, duration
+
+_STATES = {"failure": "❌ failed", "cancelled": "cancelled", "skipped": "skipped"}
+
+
+def of_run(context: Context, scope: Scope, results: Results) -> tuple[str, list[Section]]:
+    has_store = not context.event.is_fork
+    faults = gate.faults(results)
+    builds = [
+        difference.rebuild(context, build, scope.base, ask_store=has_store)
+        for build in context.plan.builds_of(scope.configurations)
+    ]
+    sections = [
+        ("Failures", [], list(_failures(context, results))),
+        (
+            "Builds",
+            header("Build", "What changed", "Result", "Time", "Compiler cache"),
+            [_build_row(context, results, b) for b in builds],
+        ),
+        (
+            "Tests",
+            header("Configuration", "Result", "Suites"),
+            [_test_row(context, results, c) for c in scope.configurations],
+        ),
+        *(_benchmarks(context, scope) if has_store else ()),
+        ("Install", [], list(_install(context, scope, results)) if has_store else []),
+    ]
+    if results.withheld:
+        steps = block(gate.how_to_start(context.event.pull_request))
+        verdict = f"a maintainer must start {count(results.withheld, 'job')}\n\n{steps}"
+    elif faults:
+        verdict = f"❌ {count(len(faults), 'job')} did not succeed"
+    elif not scope.configurations:
+        verdict = "✅ this changes no wheel and no test"
+    else:
+        made = sum(job.startswith("build-") for job in results.todo)
+        verdict = f"✅ {count(len(scope.configurations), 'configuration')} passed; "
+        verdict += f"{made} built, {len(builds) - made} reused"
+    return f"### {context.plan.matrix.output.name}: {verdict}", sections
+
+
+def _state(results: Results, job: str, done: str) -> str:
+    if results.withheld:
+        return "not started"
+    return _STATES.get(results.by_job.get(job, ""), done) if job in results.todo else "reused"
+
+
+def _build_row(context: Context, results: Results, rebuild: difference.Rebuild) -> str:
+    build = rebuild.build
+    state = _state(results, job_id("build", build.id), "built")
+    record = context.record(build) if state == "built" else None
+    return row(
+        code(build.id),
+        code(", ".join(rebuild.reasons)),
+        state,
+        duration(record.seconds) if record else "",
+        code(str(record.cache)) if record and record.cache else "",
+    )
+
+
+def _test_row(context: Context, results: Results, configuration: Configuration) -> str:
+    evidence = {} if context.event.is_fork else context.evidence(configuration)
+    suites = ", ".join(f"{code(name)} {_suite_state(found)}" for name, found in evidence.items())
+    return row(code(configuration.id), _state(results, job_id("test", configuration.id), "passed"), suites)
+
+
+def _suite_state(found: Evidence | None) -> str:
+    if found is None or found.cases is None:
+        return found.outcome if found else "untested"
+    names = f": {code(', '.join(found.cases.failures))}" * bool(found.cases.failures)
+    return f"{found.outcome} ({found.cases}{names})"
+
+
+def _benchmarks(context: Context, scope: Scope) -> list[Section]:
+    timed = [c for c in scope.configurations if c.id in context.plan.benching]
+    found = list(filter(None, (bench.standing(context, configuration)[0] for configuration in timed)))
+    metrics = sorted(
+        ((metric, whole) for whole in found for metric in whole.metrics), key=lambda pair: timings.rank(pair[0])
+    )
+    rows = [
+        row(
+            code(whole.configuration),
+            code(whole.baseline) if whole.baseline_environment else "no baseline yet",
+            *map(code, timings.row(metric)[:-1]),
+            "❌ slower" if metric.verdict == "slower" else metric.verdict,
+        )
+        for metric, whole in metrics
+    ]
+    causes = [
+        f"{code(whole.configuration)}, from {code(whole.baseline)}:\n\n{block(chr(10).join(whole.differences[:40]))}\n"
+        for whole in found
+        if whole.having("slower")
+    ]
+    names = ("Configuration", "Against", *map(str.capitalize, timings.HEADERS))
+    return [("Benchmarks", header(*names), rows), ("How the slower ones differ", [], causes)]
+
+
+def _failures(context: Context, results: Results) -> Iterator[str]:
+    for job in results.todo:
+        if results.by_job.get(job) == "failure":
+            failure = context.store.failure(job)
+            tail = f"\n\n{block(failure.tail)}" if failure and failure.tail else ""
+            blame = " (infrastructure, not the wheels)" * bool(failure and failure.infrastructure)
+            yield f"{code(job)}{blame}: {code(failure.cause) if failure else 'see its log.'}{tail}\n"
+
+
+def _install(context: Context, scope: Scope, results: Results) -> Iterator[str]:
+    number = context.event.pull_request
+    for configuration in scope.configurations:
+        channel = context.plan.first_channel(configuration)
+        if not context.event.trusted and number and context.environment(configuration):
+            fetch = Steps(context.plan).command("fetch", configuration.id, "--pull-request", str(number))
+            yield block(
+                f"gh pr checkout {number}\n{fetch}\npip install -r .cigen/wheels/{configuration.id}/requirements.txt"
+            )
+        elif context.event.trusted and channel and results.by_job.get(job_id("publish", configuration.id)) == "success":
+            yield block(context.index.install_line(channel, configuration.id))
