@@ -171,13 +171,21 @@ def test_a_flag_that_cmake_drops_softly_is_caught(project, tmp_path, drop, sign,
         project, f"cmake -S . -B build && {hours}cp build/config.h {INTO}/lib/", recipe={"flags": {"USE_TURBO": flag}}
     )
     said = refusal(project.write("lib/CMakeLists.txt", CMAKE % drop))
-    assert ("CMake has turned USE_TURBO off" if early else "USE_TURBO is off in the wheel, and was to be on") in said
+    assert ("has turned USE_TURBO off" if early else "USE_TURBO is off in the wheel, and was to be on") in said
     native(
         project,
         f"TURBO_HOME={tmp_path} cmake -S . -B build && cp build/config.h {INTO}/lib/",
         recipe={"flags": {"USE_TURBO": flag}},
     )
     project.cigen("build")
+
+
+def test_a_flag_that_a_setup_script_drops_with_a_warning_stops_the_build_before_it_compiles(pair):
+    hook = (
+        "def get_requires_for_build_wheel(_):\n    __import__('warnings').warn('Building without FAST')\n    return []"
+    )
+    pair.append(hook, "base/backend.py").edit("FAST: false", "FAST: {default: true, dropped: without FAST}")
+    assert "has turned FAST off" in pair.cigen("build", status=1).stderr
 
 
 def test_two_wheels_that_overwrite_each_others_library_fail_the_test(project):

@@ -2,6 +2,7 @@
 
 import os
 import time
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -153,7 +154,12 @@ class _Attempt:
         else:
             try:
                 backend = ProjectBuilder(self.project, str(self.venv.python), call)
-                if more := sorted(backend.get_requires_for_build("wheel")):
+                # This runs setup.py once, and its warnings come back as Python's and not in the log.
+                with warnings.catch_warnings(record=True, action="always") as raised:
+                    more = sorted(backend.get_requires_for_build("wheel"))
+                for warning in raised:
+                    watch(str(warning.message))
+                if more:
                     self._install(more)
                 backend.build("wheel", output)
             except BuildBackendException as error:

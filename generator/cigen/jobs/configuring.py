@@ -1,4 +1,4 @@
-"""CMake turns a flag off with a warning and goes on. This reads along, and stops the build right there."""
+"""CMake or setup.py turns a flag off with a warning and goes on. This reads along, and stops the build right there."""
 
 import re
 from collections.abc import Mapping
@@ -47,4 +47,4 @@ class Watch:
 
 def _dropped(name: str, evidence: str) -> Failed:
     mend = f"{evidence}\nThe log above says what is missing. Provide that, or set {name}: false."
-    return Failed(f"CMake has turned {name} off, so the build is stopped", mend)
+    return Failed(f"the build has turned {name} off, and is stopped", mend)
