@@ -15,6 +15,7 @@ from rig.projects import Project, large_matrix
 from rig.tools import REPOSITORY
 
 ROUNDS = int(os.environ.get("ROUNDS", "7"))
+PROGRAMS = Path(sys.prefix, "bin")
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed program has its bytecode.
 
 
@@ -23,7 +24,7 @@ def measure(folder, *command):
     for generated in (".github", "workflows", "runner-images"):
         shutil.rmtree(folder / generated, ignore_errors=True)
     started = time.perf_counter()
-    program = Path(sys.prefix, "bin", command[0])
+    program = PROGRAMS / command[0]
     child = subprocess.Popen([program, *command[1:]], cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(child.pid, 0)
     assert status == 0, command
@@ -35,7 +36,10 @@ with tempfile.TemporaryDirectory() as scratch:
     shutil.copytree(REPOSITORY / "matrix", top / "fleet/matrix")
     Project(top / "other").write("pyproject.toml", '[project]\nname = "other"\nversion = "1"\n')
     for size in (1000, 10_000):
-        assert len(Project(top / str(size)).matrix(large_matrix(size)).plan().configurations) == size
+        # Not planned here: a child's peak memory starts at that of its parent.
+        Project(top / str(size)).matrix(large_matrix(size))
+        said = subprocess.check_output([PROGRAMS / "cigen", "validate"], cwd=top / str(size), text=True)
+        assert f"{size:,} configurations" in said, said
     cases = {
         "cibuildwheel --print-build-identifiers": (top / "other", "cibuildwheel", "--print-build-identifiers"),
         "cigen render, matrix/": (top / "fleet", "cigen", "render"),

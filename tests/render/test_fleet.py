@@ -91,7 +91,7 @@ def test_what_enters_an_image_moves_its_tag_and_only_the_toolchain_moves_keys(fl
     fleet.append("cache: sccache\n")
     assert not state()[0] & tags and state()[1] == keys
     fleet.append("recipes: {flash-attn: {system-packages: libfoo-dev}}\n")
-    assert len(state()[0]) == 8 and len(state()[1] & keys) == 4, "torch is built without it, and stays"
+    assert len(state()[0]) == 9 and len(state()[1] & keys) == 5, "torch and OpenBLAS are built without it, and stay"
     fleet.append("images: {base: 'nvcr.example.com/cuda:{cuda}', steps: ['echo \"a\"\n\n  FROM <<x $HOME']}\n")
     assert not state()[1] & keys
     for text in builders(fleet).values():
