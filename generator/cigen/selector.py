@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from packaging.version import Version
 
@@ -46,8 +46,7 @@ _OPERATOR = r"===?|!=|<=|>=|~=|<|>"
 _LONGEST_TEXT = 10_000
 
 
-@dataclass(frozen=True)
-class Term:
+class Term(NamedTuple):
     """One name, and the values or specifiers of which one must fit."""
 
     name: str

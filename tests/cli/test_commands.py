@@ -31,6 +31,7 @@ def test_reading_and_rendering_load_nothing_that_only_jobs_need(fleet, command):
         "scipy",
         "rich",
         "jinja2",
+        "packaging.requirements",
         "cigen.jobs",
     }
 

@@ -8,8 +8,10 @@ import pytest
 import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from packaging.requirements import Requirement
 
 from cigen.diagnostics import BadInput
+from cigen.model import fields
 from rig.projects import FLEET, Project
 from rig.tools import REPOSITORY
 
@@ -233,3 +235,9 @@ def test_any_damage_gives_a_plan_or_located_problems(tmp_path_factory, edits):
     except BadInput as refusal:
         assert all(problem.location for problem in refusal.problems)
         assert "pydantic" not in str(refusal) and "Input should" not in str(refusal)
+
+
+@settings(max_examples=60)
+@given(st.from_regex(fields._PLAIN_REQUIREMENT, fullmatch=True))
+def test_a_requirement_that_skips_the_parser_is_spelt_as_the_parser_would(line):
+    assert str(Requirement(line)) == line

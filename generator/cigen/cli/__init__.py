@@ -63,7 +63,7 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
 def main() -> None:
     # A cancelled job must end its compilers and its cache server too.
     signal.signal(signal.SIGTERM, _interrupt)
-    set_threshold(200_000, 50, 100)  # A plan is millions of objects and no garbage.
+    set_threshold(1_000_000, 50, 100)  # A plan is millions of objects and no garbage.
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

@@ -26,7 +26,10 @@ T = TypeVar("T")
 
 MAX_JOB_SECONDS = 5 * 86400  # GitHub ends a self-hosted job after five days.
 
-_PLAIN_REQUIREMENT = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*(\[[a-z0-9]+\])?((<|>=|==)[0-9]+(\.[0-9]+)*|==[0-9]+\.\*)?")
+_WORDS = r"[a-z0-9]+(-[a-z0-9]+)*"
+_PLAIN_REQUIREMENT = re.compile(
+    rf'{_WORDS}(\[{_WORDS}\])?((<|>=|==)[0-9]+(\.[0-9]+)*|==[0-9]+\.\*)?(; python_version (<|>=) "3\.[0-9]+")?'
+)
 
 # An editor's YAML parser has typed the values before its schema sees them.
 SCALAR_SCHEMA: dict[str, Any] = {"type": ["string", "number", "boolean"]}

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -174,8 +175,7 @@ def _overlaid(base: Node, own: Node) -> Node:
     return replace(own, entries=entries)
 
 
-@dataclass(frozen=True)
-class _Fault:
+class _Fault(NamedTuple):
     address: Address
     message: str
     mend: str = ""

@@ -1,6 +1,6 @@
 """What each configuration's benchmarks are compared with."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from cigen import spelling
 from cigen.model.bench import PREBUILT, BenchSection
@@ -13,8 +13,7 @@ _AXES = ("stack", "variant", "runner", "python", "cuda")
 _INSTEAD = "It is compared with its own release instead."
 
 
-@dataclass(frozen=True)
-class Benching:
+class Benching(NamedTuple):
     settings: BenchSection
     channel: str | None = None
     sibling: Configuration | None = None

@@ -1,13 +1,12 @@
 """A broken rule, and the comparisons that rules share."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from cigen.diagnostics import Severity
 from cigen.model.document import Address
 
 
-@dataclass(frozen=True)
-class Breach:
+class Breach(NamedTuple):
     rule: str
     message: str
     address: Address

@@ -48,14 +48,12 @@ class Member:
 
     @property
     def source(self) -> Source | None:
-        source: Source | None = self._value("source", self.recipe.source)
-        return source
+        return self.settings["source"].value if "source" in self.settings else self.recipe.source
 
     @property
     def prebuilt(self) -> Prebuilt | None:
-        by_default = self.recipe.prebuilt and "source" not in self.settings
-        prebuilt: Prebuilt | None = self._value("prebuilt", FROM_THE_INDEX if by_default else None)
-        return prebuilt
+        by_default = FROM_THE_INDEX if self.recipe.prebuilt and "source" not in self.settings else None
+        return self.settings["prebuilt"].value if "prebuilt" in self.settings else by_default
 
     @property
     def version_address(self) -> Address:

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from cigen import spelling
 from cigen.diagnostics import InvalidMatrix, Problem
@@ -25,8 +25,7 @@ MAX_CONFIGURATIONS = 50_000
 _Point = dict[str, dict[str, Given]]
 
 
-@dataclass(frozen=True)
-class _Layer:
+class _Layer(NamedTuple):
     removed: frozenset[str]
     offers: dict[tuple[str, str], tuple[Given, ...]]
 

@@ -28,7 +28,7 @@ class Contents:
     @cached_property
     def all_builds(self) -> tuple[Build, ...]:
         """With those that are only compiled against; each after its needs."""
-        return tuple(dict.fromkeys(b for build in self.builds for b in (*build.ancestors, build)))
+        return tuple({b: None for build in self.builds for b in (*build.ancestors, build)})
 
 
 class _Unbuildable(Exception):

@@ -66,7 +66,7 @@ def jobs(plan: Plan, configurations: list[Configuration], *, publishing: bool) -
 
 
 def _ids(builds: tuple[Build, ...]) -> tuple[str, ...]:
-    return tuple(job_id("build", build.id) for build in builds)
+    return tuple([job_id("build", build.id) for build in builds])
 
 
 def _image_runner(plan: Plan, image: BuilderImage, users: list[Job]) -> str:

@@ -214,8 +214,8 @@ def _warn_of_idle_selectors(reading: Reading, configurations: list[Configuration
         if name in reading.matrix.recipes:
             selectors += references.recipe_selectors(name, reading.matrix.recipes[name])
     for address, chosen in selectors:
-        is_idle = chosen.terms and not any(chosen.matches(c.facts) for c in configurations)
-        if is_idle and not reading.locate(address).file.startswith(catalog.BUILT_IN):
+        is_users = chosen.terms and not reading.locate(address).file.startswith(catalog.BUILT_IN)
+        if is_users and not any(chosen.matches(c.facts) for c in configurations):
             reading.warning(
                 address, "this selector matches no configuration", expansion.unmatched(chosen, configurations)
             )

@@ -4,7 +4,7 @@ import glob
 import os
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from cigen.diagnostics import Problem
 from cigen.model.storage import is_shared
@@ -17,8 +17,7 @@ from cigen.wording import size
 _DEPLOYMENTS = {"systemd": runners.systemd, "slurm": runners.slurm, "kubernetes": kubernetes.files}
 
 
-@dataclass(frozen=True)
-class Output:
+class Output(NamedTuple):
     files: dict[str, bytes]
     """By path from the project root."""
     warnings: list[Problem]

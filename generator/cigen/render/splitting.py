@@ -36,8 +36,9 @@ def _components(jobs: Sequence[Job]) -> Iterable[list[Job]]:
     homes: dict[str, list[Job]] = {}
     for job in jobs:
         met = {id(home): home for need in job.needs if (home := homes.get(need))}
-        largest, *others = sorted(met.values(), key=len, reverse=True) or [[]]
-        for joining in (*(member for other in others for member in other), job):
-            largest.append(joining)
-            homes[joining.id] = largest
+        largest = max(met.values(), key=len, default=[])
+        joining = [member for other in met.values() if other is not largest for member in other]
+        for member in (*joining, job):
+            largest.append(member)
+            homes[member.id] = largest
     return {id(home): home for home in homes.values()}.values()

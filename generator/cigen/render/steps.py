@@ -77,17 +77,16 @@ class Steps:
         options: Mapping = {"persist-credentials": False}
         if history:
             options["fetch-depth"] = 0
-        if (self.plan.root / ".gitmodules").is_file():
-            options["submodules"] = "recursive"
-        if self._uses_lfs:
-            options["lfs"] = True
-        return {"uses": self.action("actions/checkout"), "with": options}
+        return {"uses": self.action("actions/checkout"), "with": options | self._also_fetched}
 
     @cached_property
-    def _uses_lfs(self) -> bool:
+    def _also_fetched(self) -> Mapping:
+        found: Mapping = {"submodules": "recursive"} if (self.plan.root / ".gitmodules").is_file() else {}
         folders = {".", *(build.source.path for build in self.plan.builds.values() if build.source.path)}
         files = [self.plan.root / folder / ".gitattributes" for folder in folders]
-        return any(file.is_file() and b"filter=lfs" in file.read_bytes() for file in files)
+        if any(file.is_file() and b"filter=lfs" in file.read_bytes() for file in files):
+            found["lfs"] = True
+        return found
 
     def _install(self) -> Mapping:
         source = self.plan.matrix.github.cigen or f"./{self.folder}/{toolcopy.FILENAME}"

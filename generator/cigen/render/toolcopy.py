@@ -16,8 +16,6 @@ _SUFFIXES = {".py", ".toml", ".yaml", ".sh", ".patch", ".j2"}
 def wheel() -> bytes:
     import zipfile
 
-    from packaging.requirements import Requirement
-
     package = Path(cigen.__file__).parent
     files = {
         f"cigen/{file.relative_to(package).as_posix()}": file.read_bytes().replace(b"\r\n", b"\n")
@@ -25,7 +23,8 @@ def wheel() -> bytes:
         if file.suffix in _SUFFIXES
     }
     info = f"cigen-{cigen.__version__}.dist-info"
-    requires = sorted(str(Requirement(line)) for line in metadata.requires("cigen") or () if "extra ==" not in line)
+    # Build back ends differ in their quotes.
+    requires = sorted(line.replace("'", '"') for line in metadata.requires("cigen") or () if "extra ==" not in line)
     fields = ["Metadata-Version: 2.1", "Name: cigen", f"Version: {cigen.__version__}", "Requires-Python: >=3.11"]
     files = dict(sorted(files.items())) | {
         f"{info}/METADATA": _text(*fields, *(f"Requires-Dist: {line}" for line in requires)),

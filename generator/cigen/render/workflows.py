@@ -3,9 +3,8 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
-from typing import cast
+from typing import NamedTuple, cast
 
 from cigen.diagnostics import BadInput
 from cigen.plan import jobs, selection
@@ -23,8 +22,7 @@ _IS_FORK = "github.event.pull_request && github.event.pull_request.head.repo.ful
 _COMMON: Mapping = {"permissions": {}, "defaults": {"run": {"shell": "bash"}}}
 
 
-@dataclass(frozen=True)
-class File:
+class File(NamedTuple):
     name: str
     header: Mapping
     jobs: list[Measured]
