@@ -7,14 +7,14 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
 
 from tabulate import tabulate
 
 from rig.projects import Project, large_matrix
 from rig.tools import REPOSITORY
 
-ROUNDS = int(os.environ.get("ROUNDS", "7"))
+ROUNDS = int(os.environ.get("ROUNDS", "15"))
 PROGRAMS = Path(sys.prefix, "bin")
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed program has its bytecode.
 
@@ -52,8 +52,12 @@ with tempfile.TemporaryDirectory() as scratch:
         measure(*case)
     rounds = [[measure(*case) for case in cases.values()] for _ in range(ROUNDS)]
 
-medians = [[median(column) for column in zip(*runs, strict=True)] for runs in zip(*rounds, strict=True)]
-rows = [
-    (name, wall, wall / medians[0][0], cpu, round(peak)) for name, (wall, cpu, peak) in zip(cases, medians, strict=True)
-]
-print(tabulate(rows, ["command", "seconds", "yardsticks", "CPU seconds", "peak MB"], "github", floatfmt=".2f"))
+rows = []
+for name, runs in zip(cases, zip(*rounds, strict=True), strict=True):
+    wall, cpu, peak = map(median, zip(*runs, strict=True))
+    # Within each round, since a shared machine changes its pace.
+    low, middle, high = quantiles([run[0] / its_round[0][0] for run, its_round in zip(runs, rounds, strict=True)])
+    rows.append((name, wall, f"{middle:.2f} ({low:.2f} to {high:.2f})", cpu, round(peak)))
+print(
+    tabulate(rows, ["command", "seconds", "yardsticks (quartiles)", "CPU seconds", "peak MB"], "github", floatfmt=".2f")
+)

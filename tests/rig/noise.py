@@ -10,7 +10,7 @@ from cigen.model.bench import BenchSection
 METRICS = 20
 
 
-def run(seed, slowdown=0.0):
+def run(seed, slowdown=0.0, pairs=50):
     """5% noise, 5% outliers of up to three times, and a drift of up to 10% over the run. The first metric slows."""
     chance = random.Random(seed)
     drift, turn = chance.uniform(-0.1, 0.1), 0
@@ -18,7 +18,7 @@ def run(seed, slowdown=0.0):
     def once(factor):
         nonlocal turn
         turn += 1
-        level = 1 + drift * turn / 100
+        level = 1 + drift * turn / (2 * pairs)
         return {
             f"metric {number}": Reading(
                 level
@@ -35,4 +35,4 @@ def run(seed, slowdown=0.0):
             return once(1 + slowdown), baseline
         return once(1 + slowdown), once(1)
 
-    return verdicts.compare(["simulated"], pair, BenchSection(), lambda: False)
+    return verdicts.compare(["simulated"], pair, BenchSection(pairs=pairs), lambda: False)

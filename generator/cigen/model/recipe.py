@@ -370,6 +370,14 @@ class Recipe(Settings):
         return selector.Sieve((library.when, (name, library)) for name, library in self.libraries.items())
 
     @cached_property
+    def suites_for(self) -> selector.Sieve[tuple[str, Suite]]:
+        return selector.Sieve((suite.when, (name, suite)) for name, suite in self.test.items())
+
+    @cached_property
+    def benchmarks_for(self) -> selector.Sieve[tuple[str, Command]]:
+        return selector.Sieve((command.when, (name, command)) for name, command in self.bench.items())
+
+    @cached_property
     def rules_for(self) -> selector.Sieve[tuple[Rule, selector.Selector]]:
         return triggering(self.rules)
 

@@ -1,16 +1,17 @@
 """One point of a stack, with every setting's value and the place where it was given."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 from cigen import spelling
 from cigen.model.document import Address
+from cigen.model.fleet import SystemPackages
 from cigen.model.recipe import Case, Command, Library, Recipe, Source, Suite
 from cigen.model.stack import Prebuilt, Runner, Stack
 from cigen.plan import placeholders
-from cigen.selector import Facts
+from cigen.selector import Facts, Sieve
 
 C = TypeVar("C", bound=Command)
 
@@ -144,6 +145,19 @@ class Configuration:
         prebuilt = [member for member in self.members.values() if member.prebuilt]
         return sorted({*self.stack.requirements, *(r for m in prebuilt for r in m.requirements(self.facts, m.version))})
 
+    def system_packages(self, members: Iterable[str]) -> tuple[SystemPackages, ...]:
+        """What building these members takes."""
+        return tuple([packages for name in members for packages in self._system_packages.get(name, ())])
+
+    @cached_property
+    def _system_packages(self) -> dict[str, list[SystemPackages]]:
+        found = {}
+        for name, member in self.members.items():
+            if not member.prebuilt:
+                asked = [member.recipe.system_packages, *[case.system_packages for _, case in member.cases(self.facts)]]
+                found[name] = [packages for packages in asked if packages.apt or packages.dnf]
+        return found
+
     @property
     def is_tracked(self) -> bool:
         return any(m.source and m.source.track and not m.prebuilt for m in self.members.values())
@@ -151,18 +165,18 @@ class Configuration:
     @cached_property
     def suites(self) -> dict[str, tuple[Member, Suite]]:
         """The suites that apply, each named package/suite."""
-        return self._applying(lambda recipe: recipe.test)
+        return self._applying(lambda recipe: recipe.suites_for)
 
     @cached_property
     def benchmarks(self) -> dict[str, tuple[Member, Command]]:
-        return self._applying(lambda recipe: recipe.bench)
+        return self._applying(lambda recipe: recipe.benchmarks_for)
 
-    def _applying(self, commands: Callable[[Recipe], Mapping[str, C]]) -> dict[str, tuple[Member, C]]:
+    def _applying(self, commands: Callable[[Recipe], Sieve[tuple[str, C]]]) -> dict[str, tuple[Member, C]]:
         return {
             f"{member.name}/{name}": (member, command)
             for member in self.members.values()
-            for name, command in commands(member.recipe).items()
-            if command.when.matches(self.facts) and command.gpus <= self.runner.gpu_count
+            for name, command in commands(member.recipe)(self.facts)
+            if command.gpus <= self.runner.gpu_count
         }
 
     @property

@@ -12,7 +12,7 @@ from cigen.model.recipe import BuildSection, Edit, Source
 from cigen.plan import naming, placeholders
 from cigen.plan.build import Build, PrebuiltWheel
 from cigen.plan.configuration import Configuration, Member
-from cigen.plan.toolchain import Toolchain, system_packages, toolchain
+from cigen.plan.toolchain import Toolchain, toolchain
 from cigen.selector import Facts
 
 MAX_CHAIN = 100
@@ -142,9 +142,8 @@ class _Walk:
         dependencies = self._dependencies(member, chain)
         nodes = [self.node(other, other.build_against, (*chain, member.name)) for other in dependencies]
         built = [b.package for node in nodes if isinstance(node, Build) for b in (*node.ancestors, node)]
-        compiled = [member, *(configuration.members[name] for name in built)]
         cuda = spelling.NONE if recipe.build.cuda_independent else configuration.cuda
-        tools = self._toolchain(compiled, cuda)
+        tools = self._toolchain([member.name, *built], cuda)
         gpu_archs = configuration.gpu_archs if tools.has_cuda else ()
         if tools.has_cuda and not gpu_archs:
             message = f"{configuration.runner_name} has no GPU, so CUDA builds for it have no target"
@@ -193,13 +192,12 @@ class _Walk:
         )
         return self._merge(build)
 
-    def _toolchain(self, members: list[Member], cuda: str) -> Toolchain:
-        packages = system_packages(members, self.configuration.facts)
-        if (packages, cuda) not in self.toolchains:
-            self.toolchains[packages, cuda] = toolchain(
-                self.matrix, self.lock, self.configuration, self.builder, packages, cuda
-            )
-        return self.toolchains[packages, cuda]
+    def _toolchain(self, members: list[str], cuda: str) -> Toolchain:
+        packages = self.configuration.system_packages(members)
+        key = (cuda, *map(id, packages))  # Hashing a model is slow, and the recipes outlive the walk.
+        if key not in self.toolchains:
+            self.toolchains[key] = toolchain(self.matrix, self.lock, self.configuration, self.builder, packages, cuda)
+        return self.toolchains[key]
 
     def _merge(self, build: Build) -> Build:
         # By what is declared and not by key, so that editing a source never changes the workflows.

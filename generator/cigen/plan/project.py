@@ -16,7 +16,7 @@ from cigen.plan import benching, expansion, graph, pins, references, rules
 from cigen.plan.benching import Benching
 from cigen.plan.build import Build
 from cigen.plan.configuration import Configuration
-from cigen.plan.toolchain import Toolchain, system_packages, toolchain
+from cigen.plan.toolchain import Toolchain, toolchain
 from cigen.plan.worktree import Worktree
 from cigen.wording import listing, suggest
 
@@ -92,15 +92,8 @@ class Plan:
 
     def test_toolchain(self, configuration: Configuration) -> Toolchain:
         if configuration not in self._test_toolchains:
-            built = [member for member in configuration.members.values() if not member.prebuilt]
-            found = toolchain(
-                self.matrix,
-                self.lock,
-                configuration,
-                configuration.runner,
-                system_packages(built, configuration.facts),
-                configuration.cuda,
-            )
+            wanted = configuration.system_packages(configuration.members)
+            found = toolchain(self.matrix, self.lock, configuration, configuration.runner, wanted, configuration.cuda)
             self._test_toolchains[configuration] = found
         return self._test_toolchains[configuration]
 

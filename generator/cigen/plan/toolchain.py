@@ -9,8 +9,7 @@ from cigen.model.lock import Lock
 from cigen.model.matrix import Matrix
 from cigen.model.stack import Runner, Stack
 from cigen.plan import placeholders, references
-from cigen.plan.configuration import Configuration, Member
-from cigen.selector import Facts
+from cigen.plan.configuration import Configuration
 
 
 @dataclass(frozen=True)
@@ -71,12 +70,6 @@ def default_gcc(matrix: Matrix, stack: Stack, builder: Runner, cuda: str, lock: 
         return None
     toolkit, usual = references.toolkit(matrix, cuda), catalog.images()["gcc"]
     return lock.gcc.get(cuda) or str(min(usual, toolkit.newest_gcc) if toolkit else usual)
-
-
-def system_packages(members: list[Member], facts: Facts) -> tuple[SystemPackages, ...]:
-    found = [member.recipe.system_packages for member in members]
-    found += [case.system_packages for member in members for _, case in member.cases(facts)]
-    return tuple([packages for packages in found if packages.apt or packages.dnf])
 
 
 def toolchain(

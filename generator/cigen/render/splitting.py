@@ -35,10 +35,15 @@ def _components(jobs: Sequence[Job]) -> Iterable[list[Job]]:
     """Each job comes after its needs, here and in its component."""
     homes: dict[str, list[Job]] = {}
     for job in jobs:
-        met = {id(home): home for need in job.needs if (home := homes.get(need))}
-        largest = max(met.values(), key=len, default=[])
-        joining = [member for other in met.values() if other is not largest for member in other]
-        for member in (*joining, job):
-            largest.append(member)
-            homes[member.id] = largest
+        own: list[Job] = []
+        for need in job.needs:
+            other = homes.get(need, own)
+            if other is not own:
+                if len(other) > len(own):
+                    own, other = other, own
+                for member in other:
+                    homes[member.id] = own
+                own += other
+        own.append(job)
+        homes[job.id] = own
     return {id(home): home for home in homes.values()}.values()

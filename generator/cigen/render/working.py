@@ -58,10 +58,11 @@ class WorkJobs:
         if found := self._by_job.get(job):
             return found
         steps, image = self.steps, job.image.id if job.image else job.toolchain and job.toolchain.image
-        own = [tuple(map(id, steps.chosen(job.kind, side, job.configurations))) for side in ("before", "after")]
-        key = (job.kind, job.runner, image, bool(job.needs), _minutes(self.plan, job), *own)
+        own = steps.chosen(job.kind, "before", job.configurations) + steps.chosen(job.kind, "after", job.configurations)
+        minutes = _minutes(self.plan, job)
+        key = (job.kind, job.runner, image, bool(job.needs), minutes, *map(id, own))
         if key not in self._shapes:
-            limits.check_minutes(job.id, _minutes(self.plan, job))
+            limits.check_minutes(job.id, minutes)
             spelt = limits.measure(_JOB, self._job(job))
             names, subjects = spelt.text.count(_JOB), spelt.text.count(_SUBJECT)
             self._shapes[key] = _Shape(
