@@ -22,9 +22,11 @@ KINDS = {
     "store/environments/*": records.Environment,
     "store/evidence/*/*": records.Evidence,
     "store/benchmarks/*/*/*/*": records.Measurement,
+    "store/indexes/*": records.IndexMarker,
     "index/cigen-index.json": records.IndexMarker,
     "index/*/*/publication.json": records.Publication,
     "index/releases/*/*/release.json": records.Release,
+    "index/releases/*/measurements.json": records.Measurements,
     "index/releases/*/history.json": records.Moves,
     "index/releases/*/history/*": records.Move,
 }
@@ -55,14 +57,8 @@ def test_every_record_opens_whole_and_one_from_the_future_is_refused(stored, pat
 
 
 def test_the_desk_goes_on_from_it_and_nothing_is_built_or_tested_again(stored, tmp_path):
-    assert [move["action"] for move in stored.moves(ID)] == [
-        "publish",
-        "promote",
-        "publish",
-        "promote",
-        "rollback",
-        "publish",
-    ]
+    actions = " ".join(move["action"] for move in stored.moves(ID))
+    assert actions == "publish promote publish promote rollback restore rollback publish"
     assert set(stored.results("run", ID).values()) == {"reused"}
     stored.cigen("lock", "--check")
     stored.cigen("promote", ID, "--to=stable")
