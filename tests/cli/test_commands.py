@@ -2,6 +2,7 @@ import json
 import os
 import pty
 import re
+import shlex
 import subprocess
 import sys
 
@@ -161,6 +162,13 @@ def test_a_command_replaces_its_own_files_and_no_others(pair, command):
         pair.cigen(command, APP, "--into", pair.root / "out")
     assert "would be lost" in pair.cigen(command, APP, "--into", pair.root, status=1).stderr
     assert pair.read("requirements.txt") == "mine\n"
+
+
+def test_the_line_that_fetch_prints_can_be_pasted_into_a_shell(pair):
+    pair.release(1)
+    folder = pair.root / "it's $(here)"
+    line = pair.cigen("fetch", APP, "--into", folder).stdout
+    assert shlex.split(line) == ["pip", "install", "-r", str(folder / "requirements.txt")]
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import shlex
 from pathlib import Path
 
 import click
@@ -37,4 +38,4 @@ def command(name: str, pull_request: int | None, into: Path | None, as_json: boo
     text = requirements_text(name, environment, lambda wheel: context.store.fetch(wheel, folder).as_uri())
     (folder / "requirements.txt").write_text(text)
     file = str(folder / "requirements.txt")
-    print_json({"requirements": file}) if as_json else click.echo(f"pip install -r {file}")
+    print_json({"requirements": file}) if as_json else click.echo(f"pip install -r {shlex.quote(file)}")
