@@ -79,6 +79,16 @@ def test_a_preset_is_valid_for_the_machine_and_for_the_editors_schema(project, g
     sh(need("check-jsonschema"), "--schemafile", schema, "stacks.yaml", cwd=project.root / "matrix")
 
 
+@pytest.mark.parametrize(
+    "content", ["[project", 'project = "mine"', '[build-system]\nrequires = "torch"', "[build-system]\nrequires = [1]"]
+)
+def test_a_faulty_pyproject_is_named_by_init_and_by_a_build(project, content):
+    refusal = project.write("pyproject.toml", content).cigen("init", status=2).stderr
+    assert "pyproject.toml is not valid" in refusal
+    project.pair().write("base/pyproject.toml", content)
+    assert "the source's pyproject.toml is not valid" in project.cigen("build", status=1).stderr
+
+
 def test_the_project_in_this_folder_is_found_and_an_existing_matrix_is_left_alone(project):
     project.package("My_Kernels", ".", requires=["torch>=2"]).write("tests/test_it.py", "").cigen("init")
     (configuration,) = project.plan().configurations.values()

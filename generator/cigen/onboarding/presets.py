@@ -5,22 +5,20 @@ import os
 import platform
 import re
 import sys
-import tomllib
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from cigen import catalog, spelling
 from cigen.diagnostics import BadInput, Invalid
 from cigen.machine import compilers, hardware
 from cigen.onboarding.draft import Draft, Hardware
 from cigen.plan.worktree import Worktree
+from cigen.resolve import pyproject
 from cigen.resolve.environments import project_name
 
 
 def usual(root: Path) -> str:
-    return "project" if _is_project(root) else "full"
+    return "project" if pyproject.is_project(root) else "full"
 
 
 def drafts(root: Path, preset: str) -> Iterator[Draft]:
@@ -55,19 +53,18 @@ def this_arch() -> str:
     )
 
 
-def _is_project(root: Path) -> bool:
-    return (root / "pyproject.toml").is_file() or (root / "setup.py").is_file()
-
-
 def _of_project(root: Path, here: Hardware, python: str, toolkit: str | None) -> Iterator[Draft]:
-    if not _is_project(root):
+    if not pyproject.is_project(root):
         raise BadInput("this folder has neither pyproject.toml nor setup.py", "Choose --preset full or extensions.")
-    table, files = _pyproject(root), Worktree(root, ()).under(".")
     try:
-        name = spelling.package(str(table.get("project", {}).get("name") or spelling.slug(root.name)))
+        declared = pyproject.read(root)
+    except Invalid as fault:
+        raise BadInput(fault.message) from None
+    try:
+        name = spelling.package(declared.name or spelling.slug(root.name))
     except Invalid as fault:
         raise BadInput(fault.message, "Give the project a name in its pyproject.toml.") from None
-    tools = map(project_name, table.get("build-system", {}).get("requires", ()))
+    tools, files = map(project_name, declared.build_tools), Worktree(root, ()).under(".")
     script = (root / "setup.py").read_text(errors="replace") if (root / "setup.py").is_file() else ""
     needs_torch = "torch" in tools or "torch.utils.cpp_extension" in script
     recipe = [f"{name}:", "  source: {path: .}", *["  needs: [torch]"][:needs_torch], f"  test: {_test(name, files)}"]
@@ -83,15 +80,6 @@ def _of_project(root: Path, here: Hardware, python: str, toolkit: str | None) ->
             if has_kernels and not toolkit
             else draft
         )
-
-
-def _pyproject(root: Path) -> dict[str, Any]:
-    with suppress(FileNotFoundError):
-        try:
-            return tomllib.loads((root / "pyproject.toml").read_text(encoding="utf-8-sig"))
-        except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-            raise BadInput(f"pyproject.toml is not valid: {error}") from None
-    return {}
 
 
 def _test(name: str, files: list[str]) -> str:

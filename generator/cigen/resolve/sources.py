@@ -3,20 +3,17 @@
 import shutil
 import tarfile
 import tempfile
-import tomllib
 import zipfile
 from pathlib import Path
 
 from cigen import process
-from cigen.diagnostics import Failed
+from cigen.diagnostics import Failed, Invalid
 from cigen.model.recipe import Source
 from cigen.plan.build import Build, source_pin
 from cigen.plan.keys import Keys
 from cigen.plan.worktree import git
-from cigen.resolve import downloads, remotes
+from cigen.resolve import downloads, pyproject, remotes
 from cigen.wording import quote
-
-_LEGACY_TOOLS = ["setuptools>=40.8.0"]  # What PEP 517 assumes of a project that names none.
 
 
 def fetch(
@@ -90,12 +87,10 @@ def _apply_patches(patches: list[Path], folder: Path) -> None:
 
 def declared_tools(project: Path) -> list[str]:
     """The build requirements in a source's pyproject.toml."""
-    file = project / "pyproject.toml"
-    if not file.exists() and not (project / "setup.py").exists():
+    if not pyproject.is_project(project):
         mend = "Point source.subdirectory at them, or give the recipe a build command."
         raise Failed("the source has neither pyproject.toml nor setup.py", mend)
     try:
-        table = tomllib.loads(file.read_text(encoding="utf-8-sig")) if file.exists() else {}
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise Failed(f"the source's pyproject.toml is not valid: {error}") from None
-    return list(table.get("build-system", {}).get("requires", _LEGACY_TOOLS))
+        return pyproject.read(project).build_tools
+    except Invalid as fault:
+        raise Failed(f"the source's {fault.message}") from None
