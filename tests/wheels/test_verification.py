@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from cigen.wheels import elf
+from cigen.plan.project import built_in_recipes
+from cigen.wheels import elf, inspection
 from rig.projects import ARCH, PY, PYTHON, pip_install
 from rig.tools import REPOSITORY, need, need_cuda, sh
 
@@ -193,6 +194,14 @@ def test_two_wheels_that_overwrite_each_others_library_fail_the_test(project):
     twin = {"source": {"path": "lib"}, "build": f"mkdir {INTO}/lib && {command}"}
     said = native(project, command, others={"twin": twin}, twin="1.0").cigen("run", status=1).stderr
     assert "lib and twin both install lib/libnccl.so.2" in said
+
+
+@pytest.mark.parametrize(
+    ("distribution", "package"),
+    [("nvidia_nccl_cu12", "nccl"), ("nvidia-cudnn-cu14", "cudnn"), ("Flash_Attn", "flash-attn"), ("torchaudio", None)],
+)
+def test_a_wheel_is_read_by_its_recipe_for_any_cuda(distribution, package):
+    assert inspection.package_of(distribution, built_in_recipes()) == package
 
 
 def test_compare_shows_only_what_differs(project):

@@ -15,7 +15,8 @@ from cigen.onboarding import draft as drafting
 from cigen.onboarding.draft import Draft, Hardware
 from cigen.onboarding.presets import this_arch
 from cigen.onboarding.printouts import Printout
-from cigen.plan import placeholders, project
+from cigen.plan import project
+from cigen.wheels.inspection import package_of
 from cigen.wording import count, listing
 
 _TORCH = "torch"
@@ -67,15 +68,10 @@ def _drafts(root: Path, printout: Printout, recipes: dict[str, Recipe], prebuilt
 
 
 def _packages(printout: Printout, recipes: dict[str, Recipe], prebuilt: bool) -> tuple[dict[str, str], list[str]]:
-    names = {
-        placeholders.fill(recipe.distribution or package, {"cuda_major": major}): package
-        for package, recipe in recipes.items()
-        for major in ("11", "12", "13")
-    }
     listed = {_TORCH: printout.distributions[_TORCH]} | printout.distributions
     packages, notes, others = {}, [], []
     for distribution, printed in listed.items():
-        package, version = (names | _OTHER_NAMES).get(distribution), Version(printed)
+        package, version = _OTHER_NAMES.get(distribution) or package_of(distribution, recipes), Version(printed)
         if package is None or (distribution == "transformer-engine-torch" and "transformer-engine" in listed):
             others += [distribution][: not _IMPLIED.fullmatch(distribution)]
             continue

@@ -1,25 +1,30 @@
 """The ingredients of any wheel, ours or upstream's."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from cigen import spelling
+from packaging.utils import canonicalize_name
+
 from cigen.model.recipe import Recipe
-from cigen.plan import placeholders
 from cigen.wheels.contents import Contents
 from cigen.wheels.stamp import INGREDIENTS
 
 
-def recipe_of(contents: Contents, recipes: Mapping[str, Recipe]) -> Recipe:
-    name = spelling.package(contents.distribution.name)
+def package_of(distribution: str, recipes: Mapping[str, Recipe]) -> str | None:
+    """The package that an index knows by this name, for whichever CUDA."""
+    name = canonicalize_name(distribution)
     for package, recipe in recipes.items():
-        spelt = {
-            placeholders.fill(recipe.distribution or package, {"cuda_major": major}) for major in ("11", "12", "13")
-        }
-        if name in spelt:
-            return recipe
-    return Recipe()
+        around = (re.escape(canonicalize_name(part)) for part in (recipe.distribution or package).split("{cuda_major}"))
+        if re.fullmatch("[0-9]+".join(around), name):
+            return package
+    return None
+
+
+def recipe_of(contents: Contents, recipes: Mapping[str, Recipe]) -> Recipe:
+    package = package_of(contents.distribution.name, recipes)
+    return recipes[package] if package else Recipe()
 
 
 def ingredients(contents: Contents, recipe: Recipe) -> dict[str, Any]:
