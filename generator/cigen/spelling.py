@@ -115,6 +115,16 @@ def series(version: str) -> str:
     return ".".join(version.split(".")[:2])
 
 
+def parts(version: str) -> tuple[int, ...]:
+    return tuple(map(int, version.split(".")))
+
+
+def is_older(version: str, than: str) -> bool:
+    """On as many parts as both give, so that a driver typed as 580 is not older than 580.65.06."""
+    have, want = parts(version), parts(than)
+    return have[: len(want)] < want[: len(have)]
+
+
 @lru_cache(maxsize=256)
 def cuda_tag(toolkit: str) -> str:
     return "cpu" if toolkit == NONE else "cu" + series(toolkit).replace(".", "")

@@ -95,6 +95,11 @@ def _fold(key: str) -> str:
     return re.sub(r"[-_. ]+", "", key.lower())
 
 
+def encoding_of(content: bytes) -> str:
+    """PowerShell saves a command's output as UTF-16."""
+    return "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+
+
 def read(path: Path, shown_as: str, problems: list[Problem], budget: int = MAX_VALUES) -> Node:
     """Raises BadInput if the file cannot be understood at all. Lesser faults go to `problems`."""
     try:
@@ -109,7 +114,7 @@ def read(path: Path, shown_as: str, problems: list[Problem], budget: int = MAX_V
             Location(shown_as),
         )
     try:
-        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        text = content.decode(encoding_of(content))
     except UnicodeDecodeError as error:
         place = Location(shown_as, content.count(b"\n", 0, error.start) + 1)
         raise BadInput("the file is not UTF-8 text", "Save it as UTF-8.", place) from None

@@ -98,6 +98,10 @@ class Source(Settings):
         return self
 
     @property
+    def is_at_commit(self) -> bool:
+        return re.fullmatch("[0-9a-f]{40}", self.ref) is not None
+
+    @property
     def needs_version(self) -> bool:
         return self.sdist is not None or (self.git is not None and "{version}" in self.ref)
 

@@ -10,6 +10,7 @@ from packaging.utils import canonicalize_name
 
 from cigen import spelling
 from cigen.diagnostics import BadInput
+from cigen.model.document import encoding_of
 from cigen.plan.gpus import Gpu
 
 MAX_BYTES = 1024**2
@@ -38,7 +39,7 @@ class Printout:
 def read(content: bytes) -> Printout:
     if len(content) > MAX_BYTES:
         raise BadInput(f"the file is larger than the limit of {MAX_BYTES // 1024**2} MiB")
-    text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors="replace")
+    text = content.decode(encoding_of(content), errors="replace")
     # A Python prompt shows the text's line breaks as \n; a chat indents or quotes its lines.
     lines = _COLOURS.sub("", text).replace("\\n", "\n").splitlines()
     text = "\n".join(" ".join(line.split()).lstrip("> ") for line in lines)

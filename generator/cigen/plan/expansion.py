@@ -11,7 +11,7 @@ from cigen.model.document import Address
 from cigen.model.lock import Lock
 from cigen.model.reader import Reading
 from cigen.model.stack import Package
-from cigen.plan import references
+from cigen.plan import lookup
 from cigen.plan.configuration import Configuration, Given
 from cigen.plan.members import HELD, Members
 from cigen.plan.toolchain import default_gcc
@@ -73,7 +73,7 @@ class _Stack:
         self.stack = stack = self.matrix.stacks[name]
         self.lock = lock
         self.at: Address = ("stacks", name)
-        self.capabilities = references.capabilities(self.matrix)
+        self.capabilities = lookup.capabilities(self.matrix)
         base = self._layer((*self.at, "packages"), stack.packages)
         self.variants = {
             variant: base.under(self._layer((*self.at, "variants", variant), changes))

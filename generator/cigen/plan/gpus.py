@@ -1,4 +1,4 @@
-"""Real GPUs, held against what a runner declares."""
+"""Real GPUs, held against what a runner declares and what a wheel is built for."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from cigen import selector
 from cigen.model.stack import Runner
+from cigen.spelling import parts
 from cigen.wording import listing
 
 
@@ -32,6 +33,17 @@ class Gpu(NamedTuple):
     def has_driver(self, declared: str) -> bool:
         """On as many parts as are declared."""
         return selector.term("driver", [declared]).matches({"driver": self.driver})
+
+
+def covers(target: str, capability: str, *, by_ptx: bool) -> bool:
+    """Whether code built for `target` runs on a GPU, as it is or after the driver compiles its PTX."""
+    code = target.removesuffix("+PTX")
+    built, gpu = parts(code.rstrip("af")), parts(capability)
+    if code.endswith("a"):
+        return built == gpu
+    if by_ptx and target.endswith("+PTX") and not code.endswith("f"):
+        return built <= gpu
+    return built[0] == gpu[0] and built <= gpu
 
 
 def are_as_declared(runner: Runner, gpus: Sequence[Gpu]) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 from cigen import catalog, digests, spelling
 from cigen.diagnostics import BadInput
 from cigen.model.recipe import Command, Source, Suite
-from cigen.plan import placeholders, references
+from cigen.plan import lookup, placeholders
 from cigen.plan.build import Build, PrebuiltWheel, source_pin
 from cigen.plan.configuration import Configuration, Member
 from cigen.plan.graph import resolved
@@ -53,7 +53,7 @@ class Keys:
         return self._ingredients[build]
 
     def patch_files(self, build: Build) -> list[Path]:
-        return [references.patch_file(self.plan.root, build.package, name) for name in build.patches]
+        return [lookup.patch_file(self.plan.root, build.package, name) for name in build.patches]
 
     def label(self, build: Build) -> str:
         # A part of a label that is all digits would lose its leading zeros, hence the letter.
@@ -66,7 +66,7 @@ class Keys:
 
     def commit(self, source: Source) -> str | None:
         pin = source_pin(source, "")
-        if re.fullmatch("[0-9a-f]{40}", source.ref):
+        if source.is_at_commit:
             return source.ref
         return self.commits.get(pin) if source.track else self.plan.lock.commits.get(pin) or self.commits.get(pin)
 

@@ -1,6 +1,5 @@
 """What a plan leaves open, each thing under the name that the lock gives it."""
 
-import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -38,9 +37,7 @@ def left_open(plan: "Plan") -> Open:
     ]
     toolchains = [*(b.toolchain for b in plan.builds.values()), *map(plan.test_toolchain, plan.configurations.values())]
     return Open(
-        commits={
-            b.source_pin: b.source for b in builds if b.source.git and not re.fullmatch("[0-9a-f]{40}", b.source.ref)
-        },
+        commits={b.source_pin: b.source for b in builds if b.source.git and not b.source.is_at_commit},
         sdists={b.source_pin: b for b in builds if b.source.sdist},
         wheels={wheel.pin: wheel for wheel in prebuilt if not wheel.is_in_project},
         images={tools.image: tools.image for tools in toolchains if tools.image and "@" not in tools.image},

@@ -12,7 +12,7 @@ from cigen.model.lock import Lock
 from cigen.model.matrix import Matrix
 from cigen.model.reader import Reading
 from cigen.model.recipe import Recipe
-from cigen.plan import benching, expansion, graph, pins, references, rules
+from cigen.plan import benching, expansion, graph, lookup, pins, references, rules
 from cigen.plan.benching import Benching
 from cigen.plan.build import Build
 from cigen.plan.configuration import Configuration
@@ -156,7 +156,7 @@ def _read_lock(reading: Reading, file: Path) -> Lock:
 def _is_sound(reading: Reading, name: str) -> bool:
     """Whether a stack can be multiplied out without false alarms that only follow from other faults."""
     matrix, stack = reading.matrix, reading.matrix.stacks[name]
-    packages = {key.partition(".")[0] for _, key, _ in references.entries(name, stack)}
+    packages = {key.partition(".")[0] for _, key, _ in lookup.entries(name, stack)}
     runners = {*stack.runner, *(matrix.runners[r].build_on or r for r in stack.runner if r in matrix.runners)}
     parts = [("stacks", name), ("gpus",), *(("runners", r) for r in runners), *(("recipes", p) for p in packages)]
     return not any(reading.damaged(*part) for part in parts)
@@ -202,10 +202,10 @@ def _check_image_builders(reading: Reading, configurations: list[Configuration])
 
 
 def _warn_of_idle_selectors(reading: Reading, configurations: list[Configuration]) -> None:
-    selectors = list(references.workflow_selectors(reading.matrix))
+    selectors = list(lookup.workflow_selectors(reading.matrix))
     for name in {name for configuration in configurations for name in configuration.members}:
         if name in reading.matrix.recipes:
-            selectors += references.recipe_selectors(name, reading.matrix.recipes[name])
+            selectors += lookup.recipe_selectors(name, reading.matrix.recipes[name])
     for address, chosen in selectors:
         is_users = chosen.terms and not reading.locate(address).file.startswith(catalog.BUILT_IN)
         if is_users and not any(chosen.matches(c.facts) for c in configurations):

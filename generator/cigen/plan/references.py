@@ -12,9 +12,9 @@ from cigen.model.document import Address
 from cigen.model.matrix import Matrix
 from cigen.model.reader import Reading
 from cigen.model.recipe import Flag, Recipe, Source
-from cigen.model.rule import Rule, Toolkit
-from cigen.model.stack import Package, Runner, Stack
-from cigen.plan import placeholders
+from cigen.model.rule import Rule
+from cigen.model.stack import Runner, Stack
+from cigen.plan import lookup, placeholders
 from cigen.plan.gpus import Gpu
 from cigen.selector import Selector
 from cigen.wording import suggest
@@ -24,62 +24,6 @@ _LONGEST_SCALE_SET = 45
 
 def check(reading: Reading, root: Path, rule_names: Callable[[], frozenset[str]]) -> None:
     _Check(reading, root, rule_names).all()
-
-
-def capabilities(matrix: Matrix) -> dict[str, str]:
-    return catalog.gpus() | matrix.gpus
-
-
-def toolkits(matrix: Matrix) -> dict[str, Toolkit]:
-    return catalog.toolkits() | matrix.toolkits if matrix.toolkits else catalog.toolkits()
-
-
-def toolkit(matrix: Matrix, cuda: str) -> Toolkit | None:
-    known = toolkits(matrix)
-    return known.get(cuda) or known.get(spelling.series(cuda))
-
-
-def patch_file(root: Path, package: str, name: str) -> Path:
-    own = root / name
-    return own if own.is_file() else catalog.recipe_file(package, name) or own
-
-
-def entries(name: str, stack: Stack) -> Iterator[tuple[Address, str, Package | None]]:
-    """Every mention of a package in a stack: where, under which key, and what it says."""
-    layers: list[tuple[Address, Mapping[str, Package | None]]] = [(("packages",), stack.packages)]
-    layers += [(("variants", variant), changes) for variant, changes in stack.variants.items()]
-    layers += [(("overrides", n, "set"), override.set) for n, override in enumerate(stack.overrides)]
-    for address, changes in layers:
-        for key, entry in changes.items():
-            yield ("stacks", name, *address, key), key, entry
-
-
-def workflow_selectors(matrix: Matrix) -> Iterator[tuple[Address, Selector]]:
-    """The selectors that choose among all stacks."""
-    groups: list[tuple[Address, tuple[Selector, ...]]] = []
-    if pull := matrix.triggers.pull_request:
-        groups.append((("pull-request", "select"), pull.select))
-        groups += [(("pull-request", "labels", label), chosen) for label, chosen in pull.labels.items()]
-    if push := matrix.triggers.push:
-        groups.append((("push", "select"), push.select))
-    groups += [(("schedule", n, "select"), when.select) for n, when in enumerate(matrix.triggers.schedule)]
-    for address, group in groups:
-        yield from ((("triggers", *address, n), chosen) for n, chosen in enumerate(group))
-    for job, pair in matrix.steps:
-        for side, steps in pair:
-            yield from ((("steps", job, side, n, "when"), step.when) for n, step in enumerate(steps))
-
-
-def recipe_selectors(name: str, recipe: Recipe) -> Iterator[tuple[Address, Selector]]:
-    yield from ((("recipes", name, "cases", n, "when"), case.when) for n, case in enumerate(recipe.cases))
-    for kind, suites in (("test", recipe.test), ("bench", recipe.bench)):
-        yield from ((("recipes", name, kind, title, "when"), suite.when) for title, suite in suites.items())
-
-
-def package_names(matrix: Matrix) -> set[str]:
-    used = {key for name, stack in matrix.stacks.items() for _, key, _ in entries(name, stack)}
-    brought = {name for recipe in matrix.recipes.values() for name in recipe.libraries}
-    return {name for name in used if "." not in name} | {*matrix.recipes, *catalog.recipe_names()} | brought
 
 
 def selector_faults(chosen: Selector, matrix: Matrix, packages: set[str]) -> Iterator[Invalid]:
@@ -104,8 +48,8 @@ class _Check:
         self.matrix = reading.matrix
         self.root = root
         self.rule_names = cache(rule_names)  # It reads every built-in recipe.
-        self.packages = package_names(self.matrix)
-        self.gpus = capabilities(self.matrix)
+        self.packages = lookup.package_names(self.matrix)
+        self.gpus = lookup.capabilities(self.matrix)
 
     def refuse(self, address: Address, message: str, mend: str = "", *, key: bool = False) -> None:
         self.reading.error(address, message, mend, key=key)
@@ -121,7 +65,7 @@ class _Check:
             self.recipe(name, recipe)
         for name, stack in matrix.stacks.items():
             self.stack(name, stack)
-        for address, chosen in workflow_selectors(matrix):
+        for address, chosen in lookup.workflow_selectors(matrix):
             self.selector(address, chosen)
         self.rules(("rules",), matrix.rules)
         self.bench(("bench",), matrix.bench)
@@ -197,7 +141,7 @@ class _Check:
                 for number, file in enumerate(suite.files):
                     if not catalog.suite_file(file) and not (self.root / file).exists():
                         self.refuse((*at, kind, title, "files", number), f"there is no {file} in the project")
-        for address, chosen in recipe_selectors(name, recipe):
+        for address, chosen in lookup.recipe_selectors(name, recipe):
             self.selector(address, chosen)
         for flag_name, declared in recipe.flags.items():
             self.selector((*at, "flags", flag_name, "when"), declared.when)
@@ -216,7 +160,7 @@ class _Check:
         if not self.reading.stood_in(*at, "runner"):
             for number, runner in enumerate(stack.runner):
                 self.runner_name((*at, "runner", number), runner)
-        mentions = list(entries(name, stack))
+        mentions = list(lookup.entries(name, stack))
         held = {key for _, key, entry in mentions if entry and "." not in key}
         self_made = {key for _, key, entry in mentions if entry and (entry.source or entry.prebuilt)}
         for address, key, entry in mentions:
@@ -303,7 +247,7 @@ class _Check:
 
     def patches(self, address: Address, package: str, names: tuple[str, ...]) -> None:
         for number, name in enumerate(names):
-            if not patch_file(self.root, package, name).is_file():
+            if not lookup.patch_file(self.root, package, name).is_file():
                 self.refuse((*address, number), f"there is no patch {name}", "Paths start at the project root.")
 
     def templates(self, address: Address, env: Mapping[str, str]) -> None:

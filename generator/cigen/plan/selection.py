@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from cigen import selector
 from cigen.diagnostics import BadInput, Invalid
 from cigen.model.workflow import Schedule
-from cigen.plan import expansion, references
+from cigen.plan import expansion, lookup, references
 from cigen.plan.configuration import Configuration
 from cigen.plan.project import Plan
 from cigen.selector import Selector
@@ -48,7 +48,7 @@ def _one_choice(plan: Plan, text: str, tracked: bool) -> list[Configuration]:
         return list(map(plan.configuration, ids))
     try:
         chosen = selector.parse(text)
-        for fault in references.selector_faults(chosen, plan.matrix, references.package_names(plan.matrix)):
+        for fault in references.selector_faults(chosen, plan.matrix, lookup.package_names(plan.matrix)):
             raise fault
     except Invalid as fault:
         raise BadInput(fault.message, fault.mend) from None

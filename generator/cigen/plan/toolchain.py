@@ -8,7 +8,7 @@ from cigen.model.fleet import ImageContents, SystemPackages
 from cigen.model.lock import Lock
 from cigen.model.matrix import Matrix
 from cigen.model.stack import Runner, Stack
-from cigen.plan import placeholders, references
+from cigen.plan import lookup, placeholders
 from cigen.plan.configuration import Configuration
 
 
@@ -68,7 +68,7 @@ def default_gcc(matrix: Matrix, stack: Stack, builder: Runner, cuda: str, lock: 
     """None where a host or someone else's image brings its own."""
     if builder.isolation == "host" or matrix.images.base or (stack.image and (stack.image.use or stack.image.base)):
         return None
-    toolkit, usual = references.toolkit(matrix, cuda), catalog.images()["gcc"]
+    toolkit, usual = lookup.toolkit(matrix, cuda), catalog.images()["gcc"]
     return lock.gcc.get(cuda) or str(min(usual, toolkit.newest_gcc) if toolkit else usual)
 
 

@@ -5,9 +5,11 @@ from collections.abc import Iterator, Sequence
 from cigen import spelling
 from cigen.model.matrix import Matrix
 from cigen.model.rule import Toolkit
-from cigen.plan.breach import Breach, covers, is_older
+from cigen.plan.breach import Breach
 from cigen.plan.configuration import Configuration, Member
-from cigen.plan.references import toolkit, toolkits
+from cigen.plan.gpus import covers
+from cigen.plan.lookup import toolkit, toolkits
+from cigen.spelling import is_older
 from cigen.wording import listing
 
 _COMPATIBILITY = "docs.nvidia.com/deploy/cuda-compatibility"

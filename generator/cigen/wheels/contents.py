@@ -13,7 +13,7 @@ from pathlib import Path
 
 from cigen import catalog, spelling
 from cigen.model.recipe import Flag, Probe
-from cigen.plan.breach import parts
+from cigen.spelling import parts
 from cigen.wheels import elf, metadata
 
 

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping
 
 from cigen import spelling
 from cigen.model.recipe import Recipe
-from cigen.plan.breach import covers, parts
 from cigen.plan.build import Build
+from cigen.plan.gpus import covers
+from cigen.spelling import parts
 from cigen.wheels.contents import Contents
 
 
