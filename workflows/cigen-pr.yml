@@ -46,34 +46,6 @@ jobs:
           CIGEN_REGISTRY_PASSWORD: ${{ github.token }}
         run: cigen ci plan
 
-  image-aarch64-cpu-gcc13-py312-41580c:
-    name: image aarch64-cpu-gcc13-py312-41580c
-    needs: [plan]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && contains(fromJSON(needs.plan.outputs.todo), 'image-aarch64-cpu-gcc13-py312-41580c') }}
-    runs-on: [self-hosted, arm64-h100]
-    concurrency:
-      group: cigen-${{ github.ref }}-image-aarch64-cpu-gcc13-py312-41580c
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'image-aarch64-cpu-gcc13-py312-41580c') }}
-    timeout-minutes: 120
-    permissions:
-      contents: read
-      packages: write
-    steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-      - name: Install cigen
-        run: sh ./workflows/cigen/install.sh .
-      - name: Build the image
-        env:
-          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_SCRATCH_S3_ACCESS_KEY_ID }}
-          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_SCRATCH_S3_SECRET_ACCESS_KEY }}
-          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
-          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
-          CIGEN_REGISTRY_USERNAME: ${{ github.actor }}
-          CIGEN_REGISTRY_PASSWORD: ${{ github.token }}
-        run: cigen ci image aarch64-cpu-gcc13-py312-41580c
-
   image-aarch64-cu130-gcc13-py312:
     name: image aarch64-cu130-gcc13-py312
     needs: [plan]
@@ -102,14 +74,14 @@ jobs:
           CIGEN_REGISTRY_PASSWORD: ${{ github.token }}
         run: cigen ci image aarch64-cu130-gcc13-py312
 
-  image-aarch64-cu130-gcc13-py312-284175:
-    name: image aarch64-cu130-gcc13-py312-284175
+  image-aarch64-cu130-gcc13-py312-39a082:
+    name: image aarch64-cu130-gcc13-py312-39a082
     needs: [plan]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && contains(fromJSON(needs.plan.outputs.todo), 'image-aarch64-cu130-gcc13-py312-284175') }}
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && contains(fromJSON(needs.plan.outputs.todo), 'image-aarch64-cu130-gcc13-py312-39a082') }}
     runs-on: [self-hosted, arm64-h100]
     concurrency:
-      group: cigen-${{ github.ref }}-image-aarch64-cu130-gcc13-py312-284175
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'image-aarch64-cu130-gcc13-py312-284175') }}
+      group: cigen-${{ github.ref }}-image-aarch64-cu130-gcc13-py312-39a082
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'image-aarch64-cu130-gcc13-py312-39a082') }}
     timeout-minutes: 120
     permissions:
       contents: read
@@ -128,16 +100,16 @@ jobs:
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_REGISTRY_USERNAME: ${{ github.actor }}
           CIGEN_REGISTRY_PASSWORD: ${{ github.token }}
-        run: cigen ci image aarch64-cu130-gcc13-py312-284175
+        run: cigen ci image aarch64-cu130-gcc13-py312-39a082
 
-  image-aarch64-cu130-gcc13-py312-e0980e:
-    name: image aarch64-cu130-gcc13-py312-e0980e
+  image-aarch64-cu130-gcc13-py312-990338:
+    name: image aarch64-cu130-gcc13-py312-990338
     needs: [plan]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && contains(fromJSON(needs.plan.outputs.todo), 'image-aarch64-cu130-gcc13-py312-e0980e') }}
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && contains(fromJSON(needs.plan.outputs.todo), 'image-aarch64-cu130-gcc13-py312-990338') }}
     runs-on: [self-hosted, arm64-h100]
     concurrency:
-      group: cigen-${{ github.ref }}-image-aarch64-cu130-gcc13-py312-e0980e
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'image-aarch64-cu130-gcc13-py312-e0980e') }}
+      group: cigen-${{ github.ref }}-image-aarch64-cu130-gcc13-py312-990338
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'image-aarch64-cu130-gcc13-py312-990338') }}
     timeout-minutes: 120
     permissions:
       contents: read
@@ -156,7 +128,7 @@ jobs:
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_REGISTRY_USERNAME: ${{ github.actor }}
           CIGEN_REGISTRY_PASSWORD: ${{ github.token }}
-        run: cigen ci image aarch64-cu130-gcc13-py312-e0980e
+        run: cigen ci image aarch64-cu130-gcc13-py312-990338
 
   image-x86-64-cpu-gcc13-py311:
     name: image x86-64-cpu-gcc13-py311
@@ -478,22 +450,22 @@ jobs:
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-openblas-arm64-h100-cpu:
-    name: build openblas-arm64-h100-cpu
-    needs: [plan, image-aarch64-cpu-gcc13-py312-41580c]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-openblas-arm64-h100-cpu') }}
+  build-torch-arm64-h100-cu130-py312-main-cusparselt-on:
+    name: build torch-arm64-h100-cu130-py312-main-cusparselt-on
+    needs: [plan, image-aarch64-cu130-gcc13-py312-39a082]
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-arm64-h100-cu130-py312-main-cusparselt-on') }}
     runs-on: [self-hosted, arm64-h100]
     container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cpu-gcc13-py312-41580c'] }} # zizmor: ignore[unpinned-images]
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-39a082'] }} # zizmor: ignore[unpinned-images]
       credentials:
         username: ${{ github.actor }}
         password: ${{ github.token }}
       volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
       options: "--shm-size 2g"
     concurrency:
-      group: cigen-${{ github.ref }}-build-openblas-arm64-h100-cpu
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-openblas-arm64-h100-cpu') }}
-    timeout-minutes: 300
+      group: cigen-${{ github.ref }}-build-torch-arm64-h100-cu130-py312-main-cusparselt-on
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torch-arm64-h100-cu130-py312-main-cusparselt-on') }}
+    timeout-minutes: 1560
     permissions:
       contents: read
       packages: read
@@ -511,7 +483,7 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build openblas-arm64-h100-cpu
+        run: cigen build torch-arm64-h100-cu130-py312-main-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
@@ -592,21 +564,24 @@ jobs:
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-torch-arm64-h100-cu130-py312-main-cusparselt-on:
-    name: build torch-arm64-h100-cu130-py312-main-cusparselt-on
-    needs: [plan, image-aarch64-cu130-gcc13-py312-e0980e, build-openblas-arm64-h100-cpu]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-arm64-h100-cu130-py312-main-cusparselt-on') }}
+  build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on:
+    name: build flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on
+    needs:
+      - plan
+      - image-aarch64-cu130-gcc13-py312-39a082
+      - build-torch-arm64-h100-cu130-py312-main-cusparselt-on
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on') }}
     runs-on: [self-hosted, arm64-h100]
     container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-e0980e'] }} # zizmor: ignore[unpinned-images]
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-39a082'] }} # zizmor: ignore[unpinned-images]
       credentials:
         username: ${{ github.actor }}
         password: ${{ github.token }}
       volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
       options: "--shm-size 2g"
     concurrency:
-      group: cigen-${{ github.ref }}-build-torch-arm64-h100-cu130-py312-main-cusparselt-on
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torch-arm64-h100-cu130-py312-main-cusparselt-on') }}
+      group: cigen-${{ github.ref }}-build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on') }}
     timeout-minutes: 1560
     permissions:
       contents: read
@@ -625,7 +600,121 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torch-arm64-h100-cu130-py312-main-cusparselt-on
+        run: cigen build flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on
+      - name: Hand the workspace back to the runner's user
+        if: ${{ always() }}
+        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
+
+  build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on:
+    name: build torch-arm64-h100-cu130-py312-2.10.0-cusparselt-on
+    needs: [plan, image-aarch64-cu130-gcc13-py312-39a082, build-nccl-arm64-h100-cu130-2_28_9]
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on') }}
+    runs-on: [self-hosted, arm64-h100]
+    container:
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-39a082'] }} # zizmor: ignore[unpinned-images]
+      credentials:
+        username: ${{ github.actor }}
+        password: ${{ github.token }}
+      volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
+      options: "--shm-size 2g"
+    concurrency:
+      group: cigen-${{ github.ref }}-build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on') }}
+    timeout-minutes: 1560
+    permissions:
+      contents: read
+      packages: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Install cigen
+        run: sh ./workflows/cigen/install.sh .
+      - name: Build
+        env:
+          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_SCRATCH_S3_ACCESS_KEY_ID }}
+          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_SCRATCH_S3_SECRET_ACCESS_KEY }}
+          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_SCRATCH_CACHE_CREDENTIALS }}
+          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
+          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
+          CIGEN_CACHE_DIR: /cigen-cache
+        run: cigen build torch-arm64-h100-cu130-py312-2.10.0-cusparselt-on
+      - name: Hand the workspace back to the runner's user
+        if: ${{ always() }}
+        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
+
+  build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off:
+    name: build torch-arm64-h100-cu130-py312-2.14.1-cusparselt-off
+    needs: [plan, image-aarch64-cu130-gcc13-py312-39a082, build-nccl-arm64-h100-cu130-2_30_7]
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off') }}
+    runs-on: [self-hosted, arm64-h100]
+    container:
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-39a082'] }} # zizmor: ignore[unpinned-images]
+      credentials:
+        username: ${{ github.actor }}
+        password: ${{ github.token }}
+      volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
+      options: "--shm-size 2g"
+    concurrency:
+      group: cigen-${{ github.ref }}-build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off') }}
+    timeout-minutes: 1560
+    permissions:
+      contents: read
+      packages: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Install cigen
+        run: sh ./workflows/cigen/install.sh .
+      - name: Build
+        env:
+          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_SCRATCH_S3_ACCESS_KEY_ID }}
+          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_SCRATCH_S3_SECRET_ACCESS_KEY }}
+          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_SCRATCH_CACHE_CREDENTIALS }}
+          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
+          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
+          CIGEN_CACHE_DIR: /cigen-cache
+        run: cigen build torch-arm64-h100-cu130-py312-2.14.1-cusparselt-off
+      - name: Hand the workspace back to the runner's user
+        if: ${{ always() }}
+        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
+
+  build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on:
+    name: build torch-arm64-h100-cu130-py312-2.14.1-cusparselt-on
+    needs: [plan, image-aarch64-cu130-gcc13-py312-39a082, build-nccl-arm64-h100-cu130-2_30_7]
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on') }}
+    runs-on: [self-hosted, arm64-h100]
+    container:
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-39a082'] }} # zizmor: ignore[unpinned-images]
+      credentials:
+        username: ${{ github.actor }}
+        password: ${{ github.token }}
+      volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
+      options: "--shm-size 2g"
+    concurrency:
+      group: cigen-${{ github.ref }}-build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on') }}
+    timeout-minutes: 1560
+    permissions:
+      contents: read
+      packages: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Install cigen
+        run: sh ./workflows/cigen/install.sh .
+      - name: Build
+        env:
+          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_SCRATCH_S3_ACCESS_KEY_ID }}
+          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_SCRATCH_S3_SECRET_ACCESS_KEY }}
+          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_SCRATCH_CACHE_CREDENTIALS }}
+          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
+          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
+          CIGEN_CACHE_DIR: /cigen-cache
+        run: cigen build torch-arm64-h100-cu130-py312-2.14.1-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
@@ -820,24 +909,24 @@ jobs:
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on:
-    name: build flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on
+  build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-on:
+    name: build flash-attn-arm64-h100-cu130-py312-torch-2.10.0-cusparselt-on
     needs:
       - plan
-      - image-aarch64-cu130-gcc13-py312-e0980e
-      - build-torch-arm64-h100-cu130-py312-main-cusparselt-on
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on') }}
+      - image-aarch64-cu130-gcc13-py312-39a082
+      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-on') }}
     runs-on: [self-hosted, arm64-h100]
     container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-e0980e'] }} # zizmor: ignore[unpinned-images]
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-39a082'] }} # zizmor: ignore[unpinned-images]
       credentials:
         username: ${{ github.actor }}
         password: ${{ github.token }}
       volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
       options: "--shm-size 2g"
     concurrency:
-      group: cigen-${{ github.ref }}-build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on') }}
+      group: cigen-${{ github.ref }}-build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-on
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-on') }}
     timeout-minutes: 1560
     permissions:
       contents: read
@@ -856,7 +945,89 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on
+        run: cigen build flash-attn-arm64-h100-cu130-py312-torch-2.10.0-cusparselt-on
+      - name: Hand the workspace back to the runner's user
+        if: ${{ always() }}
+        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
+
+  build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-off:
+    name: build flash-attn-arm64-h100-cu130-py312-torch-2.14.1-cusparselt-off
+    needs:
+      - plan
+      - image-aarch64-cu130-gcc13-py312-39a082
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-off') }}
+    runs-on: [self-hosted, arm64-h100]
+    container:
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-39a082'] }} # zizmor: ignore[unpinned-images]
+      credentials:
+        username: ${{ github.actor }}
+        password: ${{ github.token }}
+      volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
+      options: "--shm-size 2g"
+    concurrency:
+      group: cigen-${{ github.ref }}-build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-off
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-off') }}
+    timeout-minutes: 1560
+    permissions:
+      contents: read
+      packages: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Install cigen
+        run: sh ./workflows/cigen/install.sh .
+      - name: Build
+        env:
+          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_SCRATCH_S3_ACCESS_KEY_ID }}
+          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_SCRATCH_S3_SECRET_ACCESS_KEY }}
+          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_SCRATCH_CACHE_CREDENTIALS }}
+          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
+          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
+          CIGEN_CACHE_DIR: /cigen-cache
+        run: cigen build flash-attn-arm64-h100-cu130-py312-torch-2.14.1-cusparselt-off
+      - name: Hand the workspace back to the runner's user
+        if: ${{ always() }}
+        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
+
+  build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-on:
+    name: build flash-attn-arm64-h100-cu130-py312-torch-2.14.1-cusparselt-on
+    needs:
+      - plan
+      - image-aarch64-cu130-gcc13-py312-39a082
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-on') }}
+    runs-on: [self-hosted, arm64-h100]
+    container:
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-39a082'] }} # zizmor: ignore[unpinned-images]
+      credentials:
+        username: ${{ github.actor }}
+        password: ${{ github.token }}
+      volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
+      options: "--shm-size 2g"
+    concurrency:
+      group: cigen-${{ github.ref }}-build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-on
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-on') }}
+    timeout-minutes: 1560
+    permissions:
+      contents: read
+      packages: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Install cigen
+        run: sh ./workflows/cigen/install.sh .
+      - name: Build
+        env:
+          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_SCRATCH_S3_ACCESS_KEY_ID }}
+          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_SCRATCH_S3_SECRET_ACCESS_KEY }}
+          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_SCRATCH_CACHE_CREDENTIALS }}
+          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
+          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
+          CIGEN_CACHE_DIR: /cigen-cache
+        run: cigen build flash-attn-arm64-h100-cu130-py312-torch-2.14.1-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
@@ -975,26 +1146,25 @@ jobs:
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on:
-    name: build torch-arm64-h100-cu130-py312-2.10.0-cusparselt-on
+  build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-on:
+    name: build torchvision-arm64-h100-cu130-py312-0.25.0-cusparselt-on
     needs:
       - plan
-      - image-aarch64-cu130-gcc13-py312-e0980e
-      - build-nccl-arm64-h100-cu130-2_28_9
-      - build-openblas-arm64-h100-cpu
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on') }}
+      - image-aarch64-cu130-gcc13-py312-990338
+      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-on') }}
     runs-on: [self-hosted, arm64-h100]
     container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-e0980e'] }} # zizmor: ignore[unpinned-images]
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-990338'] }} # zizmor: ignore[unpinned-images]
       credentials:
         username: ${{ github.actor }}
         password: ${{ github.token }}
       volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
       options: "--shm-size 2g"
     concurrency:
-      group: cigen-${{ github.ref }}-build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on') }}
-    timeout-minutes: 1560
+      group: cigen-${{ github.ref }}-build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-on
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-on') }}
+    timeout-minutes: 300
     permissions:
       contents: read
       packages: read
@@ -1012,31 +1182,30 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torch-arm64-h100-cu130-py312-2.10.0-cusparselt-on
+        run: cigen build torchvision-arm64-h100-cu130-py312-0.25.0-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off:
-    name: build torch-arm64-h100-cu130-py312-2.14.1-cusparselt-off
+  build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-off:
+    name: build torchvision-arm64-h100-cu130-py312-0.29.1-cusparselt-off
     needs:
       - plan
-      - image-aarch64-cu130-gcc13-py312-e0980e
-      - build-nccl-arm64-h100-cu130-2_30_7
-      - build-openblas-arm64-h100-cpu
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off') }}
+      - image-aarch64-cu130-gcc13-py312-990338
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-off') }}
     runs-on: [self-hosted, arm64-h100]
     container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-e0980e'] }} # zizmor: ignore[unpinned-images]
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-990338'] }} # zizmor: ignore[unpinned-images]
       credentials:
         username: ${{ github.actor }}
         password: ${{ github.token }}
       volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
       options: "--shm-size 2g"
     concurrency:
-      group: cigen-${{ github.ref }}-build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off') }}
-    timeout-minutes: 1560
+      group: cigen-${{ github.ref }}-build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-off
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-off') }}
+    timeout-minutes: 300
     permissions:
       contents: read
       packages: read
@@ -1054,31 +1223,30 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torch-arm64-h100-cu130-py312-2.14.1-cusparselt-off
+        run: cigen build torchvision-arm64-h100-cu130-py312-0.29.1-cusparselt-off
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on:
-    name: build torch-arm64-h100-cu130-py312-2.14.1-cusparselt-on
+  build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-on:
+    name: build torchvision-arm64-h100-cu130-py312-0.29.1-cusparselt-on
     needs:
       - plan
-      - image-aarch64-cu130-gcc13-py312-e0980e
-      - build-nccl-arm64-h100-cu130-2_30_7
-      - build-openblas-arm64-h100-cpu
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on') }}
+      - image-aarch64-cu130-gcc13-py312-990338
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-on') }}
     runs-on: [self-hosted, arm64-h100]
     container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-e0980e'] }} # zizmor: ignore[unpinned-images]
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-990338'] }} # zizmor: ignore[unpinned-images]
       credentials:
         username: ${{ github.actor }}
         password: ${{ github.token }}
       volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
       options: "--shm-size 2g"
     concurrency:
-      group: cigen-${{ github.ref }}-build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on') }}
-    timeout-minutes: 1560
+      group: cigen-${{ github.ref }}-build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-on
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-on') }}
+    timeout-minutes: 300
     permissions:
       contents: read
       packages: read
@@ -1096,7 +1264,7 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torch-arm64-h100-cu130-py312-2.14.1-cusparselt-on
+        run: cigen build torchvision-arm64-h100-cu130-py312-0.29.1-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
@@ -1218,6 +1386,129 @@ jobs:
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
+  build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-on:
+    name: build transformer-engine-arm64-h100-cu130-py312-2.15-cusparselt-on
+    needs:
+      - plan
+      - image-aarch64-cu130-gcc13-py312-39a082
+      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-on') }}
+    runs-on: [self-hosted, arm64-h100]
+    container:
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-39a082'] }} # zizmor: ignore[unpinned-images]
+      credentials:
+        username: ${{ github.actor }}
+        password: ${{ github.token }}
+      volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
+      options: "--shm-size 2g"
+    concurrency:
+      group: cigen-${{ github.ref }}-build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-on
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-on') }}
+    timeout-minutes: 1560
+    permissions:
+      contents: read
+      packages: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Install cigen
+        run: sh ./workflows/cigen/install.sh .
+      - name: Build
+        env:
+          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_SCRATCH_S3_ACCESS_KEY_ID }}
+          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_SCRATCH_S3_SECRET_ACCESS_KEY }}
+          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_SCRATCH_CACHE_CREDENTIALS }}
+          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
+          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
+          CIGEN_CACHE_DIR: /cigen-cache
+        run: cigen build transformer-engine-arm64-h100-cu130-py312-2.15-cusparselt-on
+      - name: Hand the workspace back to the runner's user
+        if: ${{ always() }}
+        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
+
+  build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-off:
+    name: build transformer-engine-arm64-h100-cu130-py312-2.19-cusparselt-off
+    needs:
+      - plan
+      - image-aarch64-cu130-gcc13-py312-39a082
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-off') }}
+    runs-on: [self-hosted, arm64-h100]
+    container:
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-39a082'] }} # zizmor: ignore[unpinned-images]
+      credentials:
+        username: ${{ github.actor }}
+        password: ${{ github.token }}
+      volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
+      options: "--shm-size 2g"
+    concurrency:
+      group: cigen-${{ github.ref }}-build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-off
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-off') }}
+    timeout-minutes: 1560
+    permissions:
+      contents: read
+      packages: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Install cigen
+        run: sh ./workflows/cigen/install.sh .
+      - name: Build
+        env:
+          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_SCRATCH_S3_ACCESS_KEY_ID }}
+          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_SCRATCH_S3_SECRET_ACCESS_KEY }}
+          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_SCRATCH_CACHE_CREDENTIALS }}
+          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
+          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
+          CIGEN_CACHE_DIR: /cigen-cache
+        run: cigen build transformer-engine-arm64-h100-cu130-py312-2.19-cusparselt-off
+      - name: Hand the workspace back to the runner's user
+        if: ${{ always() }}
+        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
+
+  build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-on:
+    name: build transformer-engine-arm64-h100-cu130-py312-2.19-cusparselt-on
+    needs:
+      - plan
+      - image-aarch64-cu130-gcc13-py312-39a082
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-on') }}
+    runs-on: [self-hosted, arm64-h100]
+    container:
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-39a082'] }} # zizmor: ignore[unpinned-images]
+      credentials:
+        username: ${{ github.actor }}
+        password: ${{ github.token }}
+      volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
+      options: "--shm-size 2g"
+    concurrency:
+      group: cigen-${{ github.ref }}-build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-on
+      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-on') }}
+    timeout-minutes: 1560
+    permissions:
+      contents: read
+      packages: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Install cigen
+        run: sh ./workflows/cigen/install.sh .
+      - name: Build
+        env:
+          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_SCRATCH_S3_ACCESS_KEY_ID }}
+          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_SCRATCH_S3_SECRET_ACCESS_KEY }}
+          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_SCRATCH_CACHE_CREDENTIALS }}
+          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
+          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
+          CIGEN_CACHE_DIR: /cigen-cache
+        run: cigen build transformer-engine-arm64-h100-cu130-py312-2.19-cusparselt-on
+      - name: Hand the workspace back to the runner's user
+        if: ${{ always() }}
+        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
+
   build-transformer-engine-x86-cpu-cu130-py312-2_15-cusparselt-on:
     name: build transformer-engine-x86-cpu-cu130-py312-2.15-cusparselt-on
     needs: [plan, image-x86-64-cu130-gcc13-py312, build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-on]
@@ -1332,375 +1623,6 @@ jobs:
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-on:
-    name: build flash-attn-arm64-h100-cu130-py312-torch-2.10.0-cusparselt-on
-    needs:
-      - plan
-      - image-aarch64-cu130-gcc13-py312-e0980e
-      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-on') }}
-    runs-on: [self-hosted, arm64-h100]
-    container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-e0980e'] }} # zizmor: ignore[unpinned-images]
-      credentials:
-        username: ${{ github.actor }}
-        password: ${{ github.token }}
-      volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
-      options: "--shm-size 2g"
-    concurrency:
-      group: cigen-${{ github.ref }}-build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-on
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-on') }}
-    timeout-minutes: 1560
-    permissions:
-      contents: read
-      packages: read
-    steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-      - name: Install cigen
-        run: sh ./workflows/cigen/install.sh .
-      - name: Build
-        env:
-          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_SCRATCH_S3_ACCESS_KEY_ID }}
-          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_SCRATCH_S3_SECRET_ACCESS_KEY }}
-          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_SCRATCH_CACHE_CREDENTIALS }}
-          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
-          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
-          CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build flash-attn-arm64-h100-cu130-py312-torch-2.10.0-cusparselt-on
-      - name: Hand the workspace back to the runner's user
-        if: ${{ always() }}
-        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
-
-  build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-off:
-    name: build flash-attn-arm64-h100-cu130-py312-torch-2.14.1-cusparselt-off
-    needs:
-      - plan
-      - image-aarch64-cu130-gcc13-py312-e0980e
-      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-off') }}
-    runs-on: [self-hosted, arm64-h100]
-    container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-e0980e'] }} # zizmor: ignore[unpinned-images]
-      credentials:
-        username: ${{ github.actor }}
-        password: ${{ github.token }}
-      volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
-      options: "--shm-size 2g"
-    concurrency:
-      group: cigen-${{ github.ref }}-build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-off
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-off') }}
-    timeout-minutes: 1560
-    permissions:
-      contents: read
-      packages: read
-    steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-      - name: Install cigen
-        run: sh ./workflows/cigen/install.sh .
-      - name: Build
-        env:
-          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_SCRATCH_S3_ACCESS_KEY_ID }}
-          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_SCRATCH_S3_SECRET_ACCESS_KEY }}
-          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_SCRATCH_CACHE_CREDENTIALS }}
-          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
-          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
-          CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build flash-attn-arm64-h100-cu130-py312-torch-2.14.1-cusparselt-off
-      - name: Hand the workspace back to the runner's user
-        if: ${{ always() }}
-        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
-
-  build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-on:
-    name: build flash-attn-arm64-h100-cu130-py312-torch-2.14.1-cusparselt-on
-    needs:
-      - plan
-      - image-aarch64-cu130-gcc13-py312-e0980e
-      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-on') }}
-    runs-on: [self-hosted, arm64-h100]
-    container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-e0980e'] }} # zizmor: ignore[unpinned-images]
-      credentials:
-        username: ${{ github.actor }}
-        password: ${{ github.token }}
-      volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
-      options: "--shm-size 2g"
-    concurrency:
-      group: cigen-${{ github.ref }}-build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-on
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-on') }}
-    timeout-minutes: 1560
-    permissions:
-      contents: read
-      packages: read
-    steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-      - name: Install cigen
-        run: sh ./workflows/cigen/install.sh .
-      - name: Build
-        env:
-          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_SCRATCH_S3_ACCESS_KEY_ID }}
-          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_SCRATCH_S3_SECRET_ACCESS_KEY }}
-          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_SCRATCH_CACHE_CREDENTIALS }}
-          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
-          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
-          CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build flash-attn-arm64-h100-cu130-py312-torch-2.14.1-cusparselt-on
-      - name: Hand the workspace back to the runner's user
-        if: ${{ always() }}
-        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
-
-  build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-on:
-    name: build torchvision-arm64-h100-cu130-py312-0.25.0-cusparselt-on
-    needs:
-      - plan
-      - image-aarch64-cu130-gcc13-py312-284175
-      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-on') }}
-    runs-on: [self-hosted, arm64-h100]
-    container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-284175'] }} # zizmor: ignore[unpinned-images]
-      credentials:
-        username: ${{ github.actor }}
-        password: ${{ github.token }}
-      volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
-      options: "--shm-size 2g"
-    concurrency:
-      group: cigen-${{ github.ref }}-build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-on
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-on') }}
-    timeout-minutes: 300
-    permissions:
-      contents: read
-      packages: read
-    steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-      - name: Install cigen
-        run: sh ./workflows/cigen/install.sh .
-      - name: Build
-        env:
-          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_SCRATCH_S3_ACCESS_KEY_ID }}
-          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_SCRATCH_S3_SECRET_ACCESS_KEY }}
-          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_SCRATCH_CACHE_CREDENTIALS }}
-          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
-          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
-          CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torchvision-arm64-h100-cu130-py312-0.25.0-cusparselt-on
-      - name: Hand the workspace back to the runner's user
-        if: ${{ always() }}
-        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
-
-  build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-off:
-    name: build torchvision-arm64-h100-cu130-py312-0.29.1-cusparselt-off
-    needs:
-      - plan
-      - image-aarch64-cu130-gcc13-py312-284175
-      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-off') }}
-    runs-on: [self-hosted, arm64-h100]
-    container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-284175'] }} # zizmor: ignore[unpinned-images]
-      credentials:
-        username: ${{ github.actor }}
-        password: ${{ github.token }}
-      volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
-      options: "--shm-size 2g"
-    concurrency:
-      group: cigen-${{ github.ref }}-build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-off
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-off') }}
-    timeout-minutes: 300
-    permissions:
-      contents: read
-      packages: read
-    steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-      - name: Install cigen
-        run: sh ./workflows/cigen/install.sh .
-      - name: Build
-        env:
-          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_SCRATCH_S3_ACCESS_KEY_ID }}
-          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_SCRATCH_S3_SECRET_ACCESS_KEY }}
-          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_SCRATCH_CACHE_CREDENTIALS }}
-          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
-          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
-          CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torchvision-arm64-h100-cu130-py312-0.29.1-cusparselt-off
-      - name: Hand the workspace back to the runner's user
-        if: ${{ always() }}
-        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
-
-  build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-on:
-    name: build torchvision-arm64-h100-cu130-py312-0.29.1-cusparselt-on
-    needs:
-      - plan
-      - image-aarch64-cu130-gcc13-py312-284175
-      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-on') }}
-    runs-on: [self-hosted, arm64-h100]
-    container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-284175'] }} # zizmor: ignore[unpinned-images]
-      credentials:
-        username: ${{ github.actor }}
-        password: ${{ github.token }}
-      volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
-      options: "--shm-size 2g"
-    concurrency:
-      group: cigen-${{ github.ref }}-build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-on
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-on') }}
-    timeout-minutes: 300
-    permissions:
-      contents: read
-      packages: read
-    steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-      - name: Install cigen
-        run: sh ./workflows/cigen/install.sh .
-      - name: Build
-        env:
-          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_SCRATCH_S3_ACCESS_KEY_ID }}
-          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_SCRATCH_S3_SECRET_ACCESS_KEY }}
-          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_SCRATCH_CACHE_CREDENTIALS }}
-          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
-          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
-          CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torchvision-arm64-h100-cu130-py312-0.29.1-cusparselt-on
-      - name: Hand the workspace back to the runner's user
-        if: ${{ always() }}
-        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
-
-  build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-on:
-    name: build transformer-engine-arm64-h100-cu130-py312-2.15-cusparselt-on
-    needs:
-      - plan
-      - image-aarch64-cu130-gcc13-py312-e0980e
-      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-on') }}
-    runs-on: [self-hosted, arm64-h100]
-    container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-e0980e'] }} # zizmor: ignore[unpinned-images]
-      credentials:
-        username: ${{ github.actor }}
-        password: ${{ github.token }}
-      volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
-      options: "--shm-size 2g"
-    concurrency:
-      group: cigen-${{ github.ref }}-build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-on
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-on') }}
-    timeout-minutes: 1560
-    permissions:
-      contents: read
-      packages: read
-    steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-      - name: Install cigen
-        run: sh ./workflows/cigen/install.sh .
-      - name: Build
-        env:
-          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_SCRATCH_S3_ACCESS_KEY_ID }}
-          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_SCRATCH_S3_SECRET_ACCESS_KEY }}
-          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_SCRATCH_CACHE_CREDENTIALS }}
-          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
-          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
-          CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build transformer-engine-arm64-h100-cu130-py312-2.15-cusparselt-on
-      - name: Hand the workspace back to the runner's user
-        if: ${{ always() }}
-        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
-
-  build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-off:
-    name: build transformer-engine-arm64-h100-cu130-py312-2.19-cusparselt-off
-    needs:
-      - plan
-      - image-aarch64-cu130-gcc13-py312-e0980e
-      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-off') }}
-    runs-on: [self-hosted, arm64-h100]
-    container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-e0980e'] }} # zizmor: ignore[unpinned-images]
-      credentials:
-        username: ${{ github.actor }}
-        password: ${{ github.token }}
-      volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
-      options: "--shm-size 2g"
-    concurrency:
-      group: cigen-${{ github.ref }}-build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-off
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-off') }}
-    timeout-minutes: 1560
-    permissions:
-      contents: read
-      packages: read
-    steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-      - name: Install cigen
-        run: sh ./workflows/cigen/install.sh .
-      - name: Build
-        env:
-          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_SCRATCH_S3_ACCESS_KEY_ID }}
-          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_SCRATCH_S3_SECRET_ACCESS_KEY }}
-          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_SCRATCH_CACHE_CREDENTIALS }}
-          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
-          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
-          CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build transformer-engine-arm64-h100-cu130-py312-2.19-cusparselt-off
-      - name: Hand the workspace back to the runner's user
-        if: ${{ always() }}
-        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
-
-  build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-on:
-    name: build transformer-engine-arm64-h100-cu130-py312-2.19-cusparselt-on
-    needs:
-      - plan
-      - image-aarch64-cu130-gcc13-py312-e0980e
-      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-on') }}
-    runs-on: [self-hosted, arm64-h100]
-    container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-e0980e'] }} # zizmor: ignore[unpinned-images]
-      credentials:
-        username: ${{ github.actor }}
-        password: ${{ github.token }}
-      volumes: ["/var/cache/cigen-scratch:/cigen-cache"]
-      options: "--shm-size 2g"
-    concurrency:
-      group: cigen-${{ github.ref }}-build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-on
-      cancel-in-progress: ${{ contains(fromJSON(needs.plan.outputs.changed || '[]'), 'build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-on') }}
-    timeout-minutes: 1560
-    permissions:
-      contents: read
-      packages: read
-    steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-      - name: Install cigen
-        run: sh ./workflows/cigen/install.sh .
-      - name: Build
-        env:
-          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_SCRATCH_S3_ACCESS_KEY_ID }}
-          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_SCRATCH_S3_SECRET_ACCESS_KEY }}
-          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_SCRATCH_CACHE_CREDENTIALS }}
-          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
-          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
-          CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build transformer-engine-arm64-h100-cu130-py312-2.19-cusparselt-on
-      - name: Hand the workspace back to the runner's user
-        if: ${{ always() }}
-        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
-
   test-cpu-x86-cpu-cpu-py311:
     name: test cpu-x86-cpu-cpu-py311
     needs:
@@ -1783,14 +1705,13 @@ jobs:
     name: test nightly-arm64-h100-cu130-py312
     needs:
       - plan
-      - image-aarch64-cu130-gcc13-py312-e0980e
+      - image-aarch64-cu130-gcc13-py312-39a082
       - build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on
-      - build-openblas-arm64-h100-cpu
       - build-torch-arm64-h100-cu130-py312-main-cusparselt-on
     if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'test-nightly-arm64-h100-cu130-py312') }}
     runs-on: [self-hosted, arm64-h100]
     container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-e0980e'] }} # zizmor: ignore[unpinned-images]
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-39a082'] }} # zizmor: ignore[unpinned-images]
       credentials:
         username: ${{ github.actor }}
         password: ${{ github.token }}
@@ -1823,17 +1744,16 @@ jobs:
     name: test train-lts-arm64-h100-cu130-py312-cusparselt-on
     needs:
       - plan
-      - image-aarch64-cu130-gcc13-py312-284175
+      - image-aarch64-cu130-gcc13-py312-990338
       - build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-on
       - build-nccl-arm64-h100-cu130-2_28_9
-      - build-openblas-arm64-h100-cpu
       - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on
       - build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-on
       - build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-on
     if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'test-train-lts-arm64-h100-cu130-py312-cusparselt-on') }}
     runs-on: [self-hosted, arm64-h100]
     container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-284175'] }} # zizmor: ignore[unpinned-images]
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-990338'] }} # zizmor: ignore[unpinned-images]
       credentials:
         username: ${{ github.actor }}
         password: ${{ github.token }}
@@ -1907,17 +1827,16 @@ jobs:
     name: test train-next-arm64-h100-cu130-py312-cusparselt-off
     needs:
       - plan
-      - image-aarch64-cu130-gcc13-py312-284175
+      - image-aarch64-cu130-gcc13-py312-990338
       - build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-off
       - build-nccl-arm64-h100-cu130-2_30_7
-      - build-openblas-arm64-h100-cpu
       - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off
       - build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-off
       - build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-off
     if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'test-train-next-arm64-h100-cu130-py312-cusparselt-off') }}
     runs-on: [self-hosted, arm64-h100]
     container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-284175'] }} # zizmor: ignore[unpinned-images]
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-990338'] }} # zizmor: ignore[unpinned-images]
       credentials:
         username: ${{ github.actor }}
         password: ${{ github.token }}
@@ -1950,17 +1869,16 @@ jobs:
     name: test train-next-arm64-h100-cu130-py312-cusparselt-on
     needs:
       - plan
-      - image-aarch64-cu130-gcc13-py312-284175
+      - image-aarch64-cu130-gcc13-py312-990338
       - build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-on
       - build-nccl-arm64-h100-cu130-2_30_7
-      - build-openblas-arm64-h100-cpu
       - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on
       - build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-on
       - build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-on
     if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'test-train-next-arm64-h100-cu130-py312-cusparselt-on') }}
     runs-on: [self-hosted, arm64-h100]
     container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-284175'] }} # zizmor: ignore[unpinned-images]
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-990338'] }} # zizmor: ignore[unpinned-images]
       credentials:
         username: ${{ github.actor }}
         password: ${{ github.token }}
@@ -2143,11 +2061,11 @@ jobs:
 
   bench-nightly-arm64-h100-cu130-py312:
     name: bench nightly-arm64-h100-cu130-py312
-    needs: [plan, image-aarch64-cu130-gcc13-py312-e0980e, test-nightly-arm64-h100-cu130-py312]
+    needs: [plan, image-aarch64-cu130-gcc13-py312-39a082, test-nightly-arm64-h100-cu130-py312]
     if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'bench-nightly-arm64-h100-cu130-py312') }}
     runs-on: [self-hosted, arm64-h100]
     container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-e0980e'] }} # zizmor: ignore[unpinned-images]
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-39a082'] }} # zizmor: ignore[unpinned-images]
       credentials:
         username: ${{ github.actor }}
         password: ${{ github.token }}
@@ -2178,11 +2096,11 @@ jobs:
 
   bench-train-lts-arm64-h100-cu130-py312-cusparselt-on:
     name: bench train-lts-arm64-h100-cu130-py312-cusparselt-on
-    needs: [plan, image-aarch64-cu130-gcc13-py312-284175, test-train-lts-arm64-h100-cu130-py312-cusparselt-on]
+    needs: [plan, image-aarch64-cu130-gcc13-py312-990338, test-train-lts-arm64-h100-cu130-py312-cusparselt-on]
     if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'bench-train-lts-arm64-h100-cu130-py312-cusparselt-on') }}
     runs-on: [self-hosted, arm64-h100]
     container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-284175'] }} # zizmor: ignore[unpinned-images]
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-990338'] }} # zizmor: ignore[unpinned-images]
       credentials:
         username: ${{ github.actor }}
         password: ${{ github.token }}
@@ -2249,12 +2167,12 @@ jobs:
     name: bench train-next-arm64-h100-cu130-py312-cusparselt-off
     needs:
       - plan
-      - image-aarch64-cu130-gcc13-py312-284175
+      - image-aarch64-cu130-gcc13-py312-990338
       - test-train-next-arm64-h100-cu130-py312-cusparselt-off
     if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'bench-train-next-arm64-h100-cu130-py312-cusparselt-off') }}
     runs-on: [self-hosted, arm64-h100]
     container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-284175'] }} # zizmor: ignore[unpinned-images]
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-990338'] }} # zizmor: ignore[unpinned-images]
       credentials:
         username: ${{ github.actor }}
         password: ${{ github.token }}
@@ -2287,12 +2205,12 @@ jobs:
     name: bench train-next-arm64-h100-cu130-py312-cusparselt-on
     needs:
       - plan
-      - image-aarch64-cu130-gcc13-py312-284175
+      - image-aarch64-cu130-gcc13-py312-990338
       - test-train-next-arm64-h100-cu130-py312-cusparselt-on
     if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'bench-train-next-arm64-h100-cu130-py312-cusparselt-on') }}
     runs-on: [self-hosted, arm64-h100]
     container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-284175'] }} # zizmor: ignore[unpinned-images]
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-990338'] }} # zizmor: ignore[unpinned-images]
       credentials:
         username: ${{ github.actor }}
         password: ${{ github.token }}
@@ -2393,10 +2311,9 @@ jobs:
     name: report
     needs:
       - plan
-      - image-aarch64-cpu-gcc13-py312-41580c
       - image-aarch64-cu130-gcc13-py312
-      - image-aarch64-cu130-gcc13-py312-284175
-      - image-aarch64-cu130-gcc13-py312-e0980e
+      - image-aarch64-cu130-gcc13-py312-39a082
+      - image-aarch64-cu130-gcc13-py312-990338
       - image-x86-64-cpu-gcc13-py311
       - image-x86-64-cpu-gcc13-py311-5f3075
       - image-x86-64-cpu-gcc13-py312
@@ -2407,37 +2324,36 @@ jobs:
       - build-nccl-arm64-h100-cu130-2_30_7
       - build-nccl-x86-cpu-cu130-2_28_9
       - build-nccl-x86-cpu-cu130-2_30_7
-      - build-openblas-arm64-h100-cpu
+      - build-torch-arm64-h100-cu130-py312-main-cusparselt-on
       - build-torch-x86-cpu-cpu-py311
       - build-torch-x86-cpu-cpu-py312
-      - build-torch-arm64-h100-cu130-py312-main-cusparselt-on
+      - build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on
+      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on
       - build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-on
       - build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-off
       - build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-on
       - build-torchvision-x86-cpu-cpu-py311
       - build-torchvision-x86-cpu-cpu-py312
-      - build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on
-      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_28_9-cusparselt-on
-      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-off
-      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-on
-      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on
-      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off
-      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on
-      - build-torchvision-x86-cpu-cu130-py312-0_25_0-cusparselt-on
-      - build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-off
-      - build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-on
-      - build-transformer-engine-x86-cpu-cu130-py312-2_15-cusparselt-on
-      - build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-off
-      - build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-on
       - build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-on
       - build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-off
       - build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-on
+      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_28_9-cusparselt-on
+      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-off
+      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-on
       - build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-on
       - build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-off
       - build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-on
+      - build-torchvision-x86-cpu-cu130-py312-0_25_0-cusparselt-on
+      - build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-off
+      - build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-on
       - build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-on
       - build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-off
       - build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-on
+      - build-transformer-engine-x86-cpu-cu130-py312-2_15-cusparselt-on
+      - build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-off
+      - build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-on
       - test-cpu-x86-cpu-cpu-py311
       - test-cpu-x86-cpu-cpu-py312
       - test-nightly-arm64-h100-cu130-py312
@@ -2483,10 +2399,9 @@ jobs:
     name: cigen gate
     needs:
       - plan
-      - image-aarch64-cpu-gcc13-py312-41580c
       - image-aarch64-cu130-gcc13-py312
-      - image-aarch64-cu130-gcc13-py312-284175
-      - image-aarch64-cu130-gcc13-py312-e0980e
+      - image-aarch64-cu130-gcc13-py312-39a082
+      - image-aarch64-cu130-gcc13-py312-990338
       - image-x86-64-cpu-gcc13-py311
       - image-x86-64-cpu-gcc13-py311-5f3075
       - image-x86-64-cpu-gcc13-py312
@@ -2497,37 +2412,36 @@ jobs:
       - build-nccl-arm64-h100-cu130-2_30_7
       - build-nccl-x86-cpu-cu130-2_28_9
       - build-nccl-x86-cpu-cu130-2_30_7
-      - build-openblas-arm64-h100-cpu
+      - build-torch-arm64-h100-cu130-py312-main-cusparselt-on
       - build-torch-x86-cpu-cpu-py311
       - build-torch-x86-cpu-cpu-py312
-      - build-torch-arm64-h100-cu130-py312-main-cusparselt-on
+      - build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on
+      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on
       - build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-on
       - build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-off
       - build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-on
       - build-torchvision-x86-cpu-cpu-py311
       - build-torchvision-x86-cpu-cpu-py312
-      - build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on
-      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_28_9-cusparselt-on
-      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-off
-      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-on
-      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on
-      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off
-      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on
-      - build-torchvision-x86-cpu-cu130-py312-0_25_0-cusparselt-on
-      - build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-off
-      - build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-on
-      - build-transformer-engine-x86-cpu-cu130-py312-2_15-cusparselt-on
-      - build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-off
-      - build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-on
       - build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-on
       - build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-off
       - build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-on
+      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_28_9-cusparselt-on
+      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-off
+      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-on
       - build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-on
       - build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-off
       - build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-on
+      - build-torchvision-x86-cpu-cu130-py312-0_25_0-cusparselt-on
+      - build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-off
+      - build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-on
       - build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-on
       - build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-off
       - build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-on
+      - build-transformer-engine-x86-cpu-cu130-py312-2_15-cusparselt-on
+      - build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-off
+      - build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-on
       - test-cpu-x86-cpu-cpu-py311
       - test-cpu-x86-cpu-cpu-py312
       - test-nightly-arm64-h100-cu130-py312

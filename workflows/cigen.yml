@@ -51,32 +51,6 @@ jobs:
           CIGEN_REGISTRY_PASSWORD: ${{ github.token }}
         run: cigen ci plan
 
-  image-aarch64-cpu-gcc13-py312-41580c:
-    name: image aarch64-cpu-gcc13-py312-41580c
-    needs: [plan]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && contains(fromJSON(needs.plan.outputs.todo), 'image-aarch64-cpu-gcc13-py312-41580c') }}
-    runs-on: [self-hosted, arm64-h100]
-    environment: cigen-trusted
-    timeout-minutes: 120
-    permissions:
-      contents: read
-      packages: write
-    steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-      - name: Install cigen
-        run: sh ./workflows/cigen/install.sh .
-      - name: Build the image
-        env:
-          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_S3_ACCESS_KEY_ID }}
-          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_S3_SECRET_ACCESS_KEY }}
-          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
-          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
-          CIGEN_REGISTRY_USERNAME: ${{ github.actor }}
-          CIGEN_REGISTRY_PASSWORD: ${{ github.token }}
-        run: cigen ci image aarch64-cpu-gcc13-py312-41580c
-
   image-aarch64-cu130-gcc13-py312:
     name: image aarch64-cu130-gcc13-py312
     needs: [plan]
@@ -103,10 +77,10 @@ jobs:
           CIGEN_REGISTRY_PASSWORD: ${{ github.token }}
         run: cigen ci image aarch64-cu130-gcc13-py312
 
-  image-aarch64-cu130-gcc13-py312-284175:
-    name: image aarch64-cu130-gcc13-py312-284175
+  image-aarch64-cu130-gcc13-py312-39a082:
+    name: image aarch64-cu130-gcc13-py312-39a082
     needs: [plan]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && contains(fromJSON(needs.plan.outputs.todo), 'image-aarch64-cu130-gcc13-py312-284175') }}
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && contains(fromJSON(needs.plan.outputs.todo), 'image-aarch64-cu130-gcc13-py312-39a082') }}
     runs-on: [self-hosted, arm64-h100]
     environment: cigen-trusted
     timeout-minutes: 120
@@ -127,12 +101,12 @@ jobs:
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_REGISTRY_USERNAME: ${{ github.actor }}
           CIGEN_REGISTRY_PASSWORD: ${{ github.token }}
-        run: cigen ci image aarch64-cu130-gcc13-py312-284175
+        run: cigen ci image aarch64-cu130-gcc13-py312-39a082
 
-  image-aarch64-cu130-gcc13-py312-e0980e:
-    name: image aarch64-cu130-gcc13-py312-e0980e
+  image-aarch64-cu130-gcc13-py312-990338:
+    name: image aarch64-cu130-gcc13-py312-990338
     needs: [plan]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && contains(fromJSON(needs.plan.outputs.todo), 'image-aarch64-cu130-gcc13-py312-e0980e') }}
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && contains(fromJSON(needs.plan.outputs.todo), 'image-aarch64-cu130-gcc13-py312-990338') }}
     runs-on: [self-hosted, arm64-h100]
     environment: cigen-trusted
     timeout-minutes: 120
@@ -153,7 +127,7 @@ jobs:
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_REGISTRY_USERNAME: ${{ github.actor }}
           CIGEN_REGISTRY_PASSWORD: ${{ github.token }}
-        run: cigen ci image aarch64-cu130-gcc13-py312-e0980e
+        run: cigen ci image aarch64-cu130-gcc13-py312-990338
 
   image-x86-64-cpu-gcc13-py311:
     name: image x86-64-cpu-gcc13-py311
@@ -455,20 +429,20 @@ jobs:
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-openblas-arm64-h100-cpu:
-    name: build openblas-arm64-h100-cpu
-    needs: [plan, image-aarch64-cpu-gcc13-py312-41580c]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-openblas-arm64-h100-cpu') }}
+  build-torch-arm64-h100-cu130-py312-main-cusparselt-on:
+    name: build torch-arm64-h100-cu130-py312-main-cusparselt-on
+    needs: [plan, image-aarch64-cu130-gcc13-py312-39a082]
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-arm64-h100-cu130-py312-main-cusparselt-on') }}
     runs-on: [self-hosted, arm64-h100]
     container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cpu-gcc13-py312-41580c'] }} # zizmor: ignore[unpinned-images]
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-39a082'] }} # zizmor: ignore[unpinned-images]
       credentials:
         username: ${{ github.actor }}
         password: ${{ github.token }}
       volumes: ["/var/cache/cigen:/cigen-cache"]
       options: "--shm-size 2g"
     environment: cigen-trusted
-    timeout-minutes: 300
+    timeout-minutes: 1560
     permissions:
       contents: read
       packages: read
@@ -486,7 +460,7 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build openblas-arm64-h100-cpu
+        run: cigen build torch-arm64-h100-cu130-py312-main-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
@@ -563,13 +537,16 @@ jobs:
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-torch-arm64-h100-cu130-py312-main-cusparselt-on:
-    name: build torch-arm64-h100-cu130-py312-main-cusparselt-on
-    needs: [plan, image-aarch64-cu130-gcc13-py312-e0980e, build-openblas-arm64-h100-cpu]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-arm64-h100-cu130-py312-main-cusparselt-on') }}
+  build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on:
+    name: build flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on
+    needs:
+      - plan
+      - image-aarch64-cu130-gcc13-py312-39a082
+      - build-torch-arm64-h100-cu130-py312-main-cusparselt-on
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on') }}
     runs-on: [self-hosted, arm64-h100]
     container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-e0980e'] }} # zizmor: ignore[unpinned-images]
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-39a082'] }} # zizmor: ignore[unpinned-images]
       credentials:
         username: ${{ github.actor }}
         password: ${{ github.token }}
@@ -594,7 +571,115 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torch-arm64-h100-cu130-py312-main-cusparselt-on
+        run: cigen build flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on
+      - name: Hand the workspace back to the runner's user
+        if: ${{ always() }}
+        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
+
+  build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on:
+    name: build torch-arm64-h100-cu130-py312-2.10.0-cusparselt-on
+    needs: [plan, image-aarch64-cu130-gcc13-py312-39a082, build-nccl-arm64-h100-cu130-2_28_9]
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on') }}
+    runs-on: [self-hosted, arm64-h100]
+    container:
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-39a082'] }} # zizmor: ignore[unpinned-images]
+      credentials:
+        username: ${{ github.actor }}
+        password: ${{ github.token }}
+      volumes: ["/var/cache/cigen:/cigen-cache"]
+      options: "--shm-size 2g"
+    environment: cigen-trusted
+    timeout-minutes: 1560
+    permissions:
+      contents: read
+      packages: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Install cigen
+        run: sh ./workflows/cigen/install.sh .
+      - name: Build
+        env:
+          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_S3_ACCESS_KEY_ID }}
+          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_S3_SECRET_ACCESS_KEY }}
+          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_CACHE_CREDENTIALS }}
+          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
+          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
+          CIGEN_CACHE_DIR: /cigen-cache
+        run: cigen build torch-arm64-h100-cu130-py312-2.10.0-cusparselt-on
+      - name: Hand the workspace back to the runner's user
+        if: ${{ always() }}
+        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
+
+  build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off:
+    name: build torch-arm64-h100-cu130-py312-2.14.1-cusparselt-off
+    needs: [plan, image-aarch64-cu130-gcc13-py312-39a082, build-nccl-arm64-h100-cu130-2_30_7]
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off') }}
+    runs-on: [self-hosted, arm64-h100]
+    container:
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-39a082'] }} # zizmor: ignore[unpinned-images]
+      credentials:
+        username: ${{ github.actor }}
+        password: ${{ github.token }}
+      volumes: ["/var/cache/cigen:/cigen-cache"]
+      options: "--shm-size 2g"
+    environment: cigen-trusted
+    timeout-minutes: 1560
+    permissions:
+      contents: read
+      packages: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Install cigen
+        run: sh ./workflows/cigen/install.sh .
+      - name: Build
+        env:
+          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_S3_ACCESS_KEY_ID }}
+          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_S3_SECRET_ACCESS_KEY }}
+          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_CACHE_CREDENTIALS }}
+          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
+          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
+          CIGEN_CACHE_DIR: /cigen-cache
+        run: cigen build torch-arm64-h100-cu130-py312-2.14.1-cusparselt-off
+      - name: Hand the workspace back to the runner's user
+        if: ${{ always() }}
+        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
+
+  build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on:
+    name: build torch-arm64-h100-cu130-py312-2.14.1-cusparselt-on
+    needs: [plan, image-aarch64-cu130-gcc13-py312-39a082, build-nccl-arm64-h100-cu130-2_30_7]
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on') }}
+    runs-on: [self-hosted, arm64-h100]
+    container:
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-39a082'] }} # zizmor: ignore[unpinned-images]
+      credentials:
+        username: ${{ github.actor }}
+        password: ${{ github.token }}
+      volumes: ["/var/cache/cigen:/cigen-cache"]
+      options: "--shm-size 2g"
+    environment: cigen-trusted
+    timeout-minutes: 1560
+    permissions:
+      contents: read
+      packages: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Install cigen
+        run: sh ./workflows/cigen/install.sh .
+      - name: Build
+        env:
+          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_S3_ACCESS_KEY_ID }}
+          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_S3_SECRET_ACCESS_KEY }}
+          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_CACHE_CREDENTIALS }}
+          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
+          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
+          CIGEN_CACHE_DIR: /cigen-cache
+        run: cigen build torch-arm64-h100-cu130-py312-2.14.1-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
@@ -779,16 +864,16 @@ jobs:
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on:
-    name: build flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on
+  build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-on:
+    name: build flash-attn-arm64-h100-cu130-py312-torch-2.10.0-cusparselt-on
     needs:
       - plan
-      - image-aarch64-cu130-gcc13-py312-e0980e
-      - build-torch-arm64-h100-cu130-py312-main-cusparselt-on
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on') }}
+      - image-aarch64-cu130-gcc13-py312-39a082
+      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-on') }}
     runs-on: [self-hosted, arm64-h100]
     container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-e0980e'] }} # zizmor: ignore[unpinned-images]
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-39a082'] }} # zizmor: ignore[unpinned-images]
       credentials:
         username: ${{ github.actor }}
         password: ${{ github.token }}
@@ -813,7 +898,85 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on
+        run: cigen build flash-attn-arm64-h100-cu130-py312-torch-2.10.0-cusparselt-on
+      - name: Hand the workspace back to the runner's user
+        if: ${{ always() }}
+        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
+
+  build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-off:
+    name: build flash-attn-arm64-h100-cu130-py312-torch-2.14.1-cusparselt-off
+    needs:
+      - plan
+      - image-aarch64-cu130-gcc13-py312-39a082
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-off') }}
+    runs-on: [self-hosted, arm64-h100]
+    container:
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-39a082'] }} # zizmor: ignore[unpinned-images]
+      credentials:
+        username: ${{ github.actor }}
+        password: ${{ github.token }}
+      volumes: ["/var/cache/cigen:/cigen-cache"]
+      options: "--shm-size 2g"
+    environment: cigen-trusted
+    timeout-minutes: 1560
+    permissions:
+      contents: read
+      packages: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Install cigen
+        run: sh ./workflows/cigen/install.sh .
+      - name: Build
+        env:
+          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_S3_ACCESS_KEY_ID }}
+          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_S3_SECRET_ACCESS_KEY }}
+          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_CACHE_CREDENTIALS }}
+          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
+          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
+          CIGEN_CACHE_DIR: /cigen-cache
+        run: cigen build flash-attn-arm64-h100-cu130-py312-torch-2.14.1-cusparselt-off
+      - name: Hand the workspace back to the runner's user
+        if: ${{ always() }}
+        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
+
+  build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-on:
+    name: build flash-attn-arm64-h100-cu130-py312-torch-2.14.1-cusparselt-on
+    needs:
+      - plan
+      - image-aarch64-cu130-gcc13-py312-39a082
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-on') }}
+    runs-on: [self-hosted, arm64-h100]
+    container:
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-39a082'] }} # zizmor: ignore[unpinned-images]
+      credentials:
+        username: ${{ github.actor }}
+        password: ${{ github.token }}
+      volumes: ["/var/cache/cigen:/cigen-cache"]
+      options: "--shm-size 2g"
+    environment: cigen-trusted
+    timeout-minutes: 1560
+    permissions:
+      contents: read
+      packages: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Install cigen
+        run: sh ./workflows/cigen/install.sh .
+      - name: Build
+        env:
+          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_S3_ACCESS_KEY_ID }}
+          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_S3_SECRET_ACCESS_KEY }}
+          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_CACHE_CREDENTIALS }}
+          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
+          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
+          CIGEN_CACHE_DIR: /cigen-cache
+        run: cigen build flash-attn-arm64-h100-cu130-py312-torch-2.14.1-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
@@ -926,24 +1089,23 @@ jobs:
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on:
-    name: build torch-arm64-h100-cu130-py312-2.10.0-cusparselt-on
+  build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-on:
+    name: build torchvision-arm64-h100-cu130-py312-0.25.0-cusparselt-on
     needs:
       - plan
-      - image-aarch64-cu130-gcc13-py312-e0980e
-      - build-nccl-arm64-h100-cu130-2_28_9
-      - build-openblas-arm64-h100-cpu
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on') }}
+      - image-aarch64-cu130-gcc13-py312-990338
+      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-on') }}
     runs-on: [self-hosted, arm64-h100]
     container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-e0980e'] }} # zizmor: ignore[unpinned-images]
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-990338'] }} # zizmor: ignore[unpinned-images]
       credentials:
         username: ${{ github.actor }}
         password: ${{ github.token }}
       volumes: ["/var/cache/cigen:/cigen-cache"]
       options: "--shm-size 2g"
     environment: cigen-trusted
-    timeout-minutes: 1560
+    timeout-minutes: 300
     permissions:
       contents: read
       packages: read
@@ -961,29 +1123,28 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torch-arm64-h100-cu130-py312-2.10.0-cusparselt-on
+        run: cigen build torchvision-arm64-h100-cu130-py312-0.25.0-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off:
-    name: build torch-arm64-h100-cu130-py312-2.14.1-cusparselt-off
+  build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-off:
+    name: build torchvision-arm64-h100-cu130-py312-0.29.1-cusparselt-off
     needs:
       - plan
-      - image-aarch64-cu130-gcc13-py312-e0980e
-      - build-nccl-arm64-h100-cu130-2_30_7
-      - build-openblas-arm64-h100-cpu
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off') }}
+      - image-aarch64-cu130-gcc13-py312-990338
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-off') }}
     runs-on: [self-hosted, arm64-h100]
     container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-e0980e'] }} # zizmor: ignore[unpinned-images]
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-990338'] }} # zizmor: ignore[unpinned-images]
       credentials:
         username: ${{ github.actor }}
         password: ${{ github.token }}
       volumes: ["/var/cache/cigen:/cigen-cache"]
       options: "--shm-size 2g"
     environment: cigen-trusted
-    timeout-minutes: 1560
+    timeout-minutes: 300
     permissions:
       contents: read
       packages: read
@@ -1001,29 +1162,28 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torch-arm64-h100-cu130-py312-2.14.1-cusparselt-off
+        run: cigen build torchvision-arm64-h100-cu130-py312-0.29.1-cusparselt-off
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on:
-    name: build torch-arm64-h100-cu130-py312-2.14.1-cusparselt-on
+  build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-on:
+    name: build torchvision-arm64-h100-cu130-py312-0.29.1-cusparselt-on
     needs:
       - plan
-      - image-aarch64-cu130-gcc13-py312-e0980e
-      - build-nccl-arm64-h100-cu130-2_30_7
-      - build-openblas-arm64-h100-cpu
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on') }}
+      - image-aarch64-cu130-gcc13-py312-990338
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-on') }}
     runs-on: [self-hosted, arm64-h100]
     container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-e0980e'] }} # zizmor: ignore[unpinned-images]
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-990338'] }} # zizmor: ignore[unpinned-images]
       credentials:
         username: ${{ github.actor }}
         password: ${{ github.token }}
       volumes: ["/var/cache/cigen:/cigen-cache"]
       options: "--shm-size 2g"
     environment: cigen-trusted
-    timeout-minutes: 1560
+    timeout-minutes: 300
     permissions:
       contents: read
       packages: read
@@ -1041,7 +1201,7 @@ jobs:
           CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
           CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
           CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torch-arm64-h100-cu130-py312-2.14.1-cusparselt-on
+        run: cigen build torchvision-arm64-h100-cu130-py312-0.29.1-cusparselt-on
       - name: Hand the workspace back to the runner's user
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
@@ -1157,6 +1317,123 @@ jobs:
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
+  build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-on:
+    name: build transformer-engine-arm64-h100-cu130-py312-2.15-cusparselt-on
+    needs:
+      - plan
+      - image-aarch64-cu130-gcc13-py312-39a082
+      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-on') }}
+    runs-on: [self-hosted, arm64-h100]
+    container:
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-39a082'] }} # zizmor: ignore[unpinned-images]
+      credentials:
+        username: ${{ github.actor }}
+        password: ${{ github.token }}
+      volumes: ["/var/cache/cigen:/cigen-cache"]
+      options: "--shm-size 2g"
+    environment: cigen-trusted
+    timeout-minutes: 1560
+    permissions:
+      contents: read
+      packages: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Install cigen
+        run: sh ./workflows/cigen/install.sh .
+      - name: Build
+        env:
+          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_S3_ACCESS_KEY_ID }}
+          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_S3_SECRET_ACCESS_KEY }}
+          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_CACHE_CREDENTIALS }}
+          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
+          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
+          CIGEN_CACHE_DIR: /cigen-cache
+        run: cigen build transformer-engine-arm64-h100-cu130-py312-2.15-cusparselt-on
+      - name: Hand the workspace back to the runner's user
+        if: ${{ always() }}
+        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
+
+  build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-off:
+    name: build transformer-engine-arm64-h100-cu130-py312-2.19-cusparselt-off
+    needs:
+      - plan
+      - image-aarch64-cu130-gcc13-py312-39a082
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-off') }}
+    runs-on: [self-hosted, arm64-h100]
+    container:
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-39a082'] }} # zizmor: ignore[unpinned-images]
+      credentials:
+        username: ${{ github.actor }}
+        password: ${{ github.token }}
+      volumes: ["/var/cache/cigen:/cigen-cache"]
+      options: "--shm-size 2g"
+    environment: cigen-trusted
+    timeout-minutes: 1560
+    permissions:
+      contents: read
+      packages: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Install cigen
+        run: sh ./workflows/cigen/install.sh .
+      - name: Build
+        env:
+          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_S3_ACCESS_KEY_ID }}
+          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_S3_SECRET_ACCESS_KEY }}
+          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_CACHE_CREDENTIALS }}
+          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
+          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
+          CIGEN_CACHE_DIR: /cigen-cache
+        run: cigen build transformer-engine-arm64-h100-cu130-py312-2.19-cusparselt-off
+      - name: Hand the workspace back to the runner's user
+        if: ${{ always() }}
+        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
+
+  build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-on:
+    name: build transformer-engine-arm64-h100-cu130-py312-2.19-cusparselt-on
+    needs:
+      - plan
+      - image-aarch64-cu130-gcc13-py312-39a082
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on
+    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-on') }}
+    runs-on: [self-hosted, arm64-h100]
+    container:
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-39a082'] }} # zizmor: ignore[unpinned-images]
+      credentials:
+        username: ${{ github.actor }}
+        password: ${{ github.token }}
+      volumes: ["/var/cache/cigen:/cigen-cache"]
+      options: "--shm-size 2g"
+    environment: cigen-trusted
+    timeout-minutes: 1560
+    permissions:
+      contents: read
+      packages: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Install cigen
+        run: sh ./workflows/cigen/install.sh .
+      - name: Build
+        env:
+          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_S3_ACCESS_KEY_ID }}
+          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_S3_SECRET_ACCESS_KEY }}
+          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_CACHE_CREDENTIALS }}
+          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
+          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
+          CIGEN_CACHE_DIR: /cigen-cache
+        run: cigen build transformer-engine-arm64-h100-cu130-py312-2.19-cusparselt-on
+      - name: Hand the workspace back to the runner's user
+        if: ${{ always() }}
+        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
+
   build-transformer-engine-x86-cpu-cu130-py312-2_15-cusparselt-on:
     name: build transformer-engine-x86-cpu-cu130-py312-2.15-cusparselt-on
     needs: [plan, image-x86-64-cu130-gcc13-py312, build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-on]
@@ -1265,357 +1542,6 @@ jobs:
         if: ${{ always() }}
         run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
 
-  build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-on:
-    name: build flash-attn-arm64-h100-cu130-py312-torch-2.10.0-cusparselt-on
-    needs:
-      - plan
-      - image-aarch64-cu130-gcc13-py312-e0980e
-      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-on') }}
-    runs-on: [self-hosted, arm64-h100]
-    container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-e0980e'] }} # zizmor: ignore[unpinned-images]
-      credentials:
-        username: ${{ github.actor }}
-        password: ${{ github.token }}
-      volumes: ["/var/cache/cigen:/cigen-cache"]
-      options: "--shm-size 2g"
-    environment: cigen-trusted
-    timeout-minutes: 1560
-    permissions:
-      contents: read
-      packages: read
-    steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-      - name: Install cigen
-        run: sh ./workflows/cigen/install.sh .
-      - name: Build
-        env:
-          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_S3_ACCESS_KEY_ID }}
-          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_S3_SECRET_ACCESS_KEY }}
-          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_CACHE_CREDENTIALS }}
-          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
-          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
-          CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build flash-attn-arm64-h100-cu130-py312-torch-2.10.0-cusparselt-on
-      - name: Hand the workspace back to the runner's user
-        if: ${{ always() }}
-        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
-
-  build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-off:
-    name: build flash-attn-arm64-h100-cu130-py312-torch-2.14.1-cusparselt-off
-    needs:
-      - plan
-      - image-aarch64-cu130-gcc13-py312-e0980e
-      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-off') }}
-    runs-on: [self-hosted, arm64-h100]
-    container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-e0980e'] }} # zizmor: ignore[unpinned-images]
-      credentials:
-        username: ${{ github.actor }}
-        password: ${{ github.token }}
-      volumes: ["/var/cache/cigen:/cigen-cache"]
-      options: "--shm-size 2g"
-    environment: cigen-trusted
-    timeout-minutes: 1560
-    permissions:
-      contents: read
-      packages: read
-    steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-      - name: Install cigen
-        run: sh ./workflows/cigen/install.sh .
-      - name: Build
-        env:
-          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_S3_ACCESS_KEY_ID }}
-          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_S3_SECRET_ACCESS_KEY }}
-          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_CACHE_CREDENTIALS }}
-          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
-          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
-          CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build flash-attn-arm64-h100-cu130-py312-torch-2.14.1-cusparselt-off
-      - name: Hand the workspace back to the runner's user
-        if: ${{ always() }}
-        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
-
-  build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-on:
-    name: build flash-attn-arm64-h100-cu130-py312-torch-2.14.1-cusparselt-on
-    needs:
-      - plan
-      - image-aarch64-cu130-gcc13-py312-e0980e
-      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-on') }}
-    runs-on: [self-hosted, arm64-h100]
-    container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-e0980e'] }} # zizmor: ignore[unpinned-images]
-      credentials:
-        username: ${{ github.actor }}
-        password: ${{ github.token }}
-      volumes: ["/var/cache/cigen:/cigen-cache"]
-      options: "--shm-size 2g"
-    environment: cigen-trusted
-    timeout-minutes: 1560
-    permissions:
-      contents: read
-      packages: read
-    steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-      - name: Install cigen
-        run: sh ./workflows/cigen/install.sh .
-      - name: Build
-        env:
-          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_S3_ACCESS_KEY_ID }}
-          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_S3_SECRET_ACCESS_KEY }}
-          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_CACHE_CREDENTIALS }}
-          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
-          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
-          CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build flash-attn-arm64-h100-cu130-py312-torch-2.14.1-cusparselt-on
-      - name: Hand the workspace back to the runner's user
-        if: ${{ always() }}
-        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
-
-  build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-on:
-    name: build torchvision-arm64-h100-cu130-py312-0.25.0-cusparselt-on
-    needs:
-      - plan
-      - image-aarch64-cu130-gcc13-py312-284175
-      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-on') }}
-    runs-on: [self-hosted, arm64-h100]
-    container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-284175'] }} # zizmor: ignore[unpinned-images]
-      credentials:
-        username: ${{ github.actor }}
-        password: ${{ github.token }}
-      volumes: ["/var/cache/cigen:/cigen-cache"]
-      options: "--shm-size 2g"
-    environment: cigen-trusted
-    timeout-minutes: 300
-    permissions:
-      contents: read
-      packages: read
-    steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-      - name: Install cigen
-        run: sh ./workflows/cigen/install.sh .
-      - name: Build
-        env:
-          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_S3_ACCESS_KEY_ID }}
-          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_S3_SECRET_ACCESS_KEY }}
-          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_CACHE_CREDENTIALS }}
-          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
-          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
-          CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torchvision-arm64-h100-cu130-py312-0.25.0-cusparselt-on
-      - name: Hand the workspace back to the runner's user
-        if: ${{ always() }}
-        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
-
-  build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-off:
-    name: build torchvision-arm64-h100-cu130-py312-0.29.1-cusparselt-off
-    needs:
-      - plan
-      - image-aarch64-cu130-gcc13-py312-284175
-      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-off') }}
-    runs-on: [self-hosted, arm64-h100]
-    container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-284175'] }} # zizmor: ignore[unpinned-images]
-      credentials:
-        username: ${{ github.actor }}
-        password: ${{ github.token }}
-      volumes: ["/var/cache/cigen:/cigen-cache"]
-      options: "--shm-size 2g"
-    environment: cigen-trusted
-    timeout-minutes: 300
-    permissions:
-      contents: read
-      packages: read
-    steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-      - name: Install cigen
-        run: sh ./workflows/cigen/install.sh .
-      - name: Build
-        env:
-          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_S3_ACCESS_KEY_ID }}
-          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_S3_SECRET_ACCESS_KEY }}
-          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_CACHE_CREDENTIALS }}
-          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
-          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
-          CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torchvision-arm64-h100-cu130-py312-0.29.1-cusparselt-off
-      - name: Hand the workspace back to the runner's user
-        if: ${{ always() }}
-        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
-
-  build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-on:
-    name: build torchvision-arm64-h100-cu130-py312-0.29.1-cusparselt-on
-    needs:
-      - plan
-      - image-aarch64-cu130-gcc13-py312-284175
-      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-on') }}
-    runs-on: [self-hosted, arm64-h100]
-    container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-284175'] }} # zizmor: ignore[unpinned-images]
-      credentials:
-        username: ${{ github.actor }}
-        password: ${{ github.token }}
-      volumes: ["/var/cache/cigen:/cigen-cache"]
-      options: "--shm-size 2g"
-    environment: cigen-trusted
-    timeout-minutes: 300
-    permissions:
-      contents: read
-      packages: read
-    steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-      - name: Install cigen
-        run: sh ./workflows/cigen/install.sh .
-      - name: Build
-        env:
-          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_S3_ACCESS_KEY_ID }}
-          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_S3_SECRET_ACCESS_KEY }}
-          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_CACHE_CREDENTIALS }}
-          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
-          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
-          CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build torchvision-arm64-h100-cu130-py312-0.29.1-cusparselt-on
-      - name: Hand the workspace back to the runner's user
-        if: ${{ always() }}
-        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
-
-  build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-on:
-    name: build transformer-engine-arm64-h100-cu130-py312-2.15-cusparselt-on
-    needs:
-      - plan
-      - image-aarch64-cu130-gcc13-py312-e0980e
-      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-on') }}
-    runs-on: [self-hosted, arm64-h100]
-    container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-e0980e'] }} # zizmor: ignore[unpinned-images]
-      credentials:
-        username: ${{ github.actor }}
-        password: ${{ github.token }}
-      volumes: ["/var/cache/cigen:/cigen-cache"]
-      options: "--shm-size 2g"
-    environment: cigen-trusted
-    timeout-minutes: 1560
-    permissions:
-      contents: read
-      packages: read
-    steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-      - name: Install cigen
-        run: sh ./workflows/cigen/install.sh .
-      - name: Build
-        env:
-          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_S3_ACCESS_KEY_ID }}
-          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_S3_SECRET_ACCESS_KEY }}
-          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_CACHE_CREDENTIALS }}
-          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
-          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
-          CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build transformer-engine-arm64-h100-cu130-py312-2.15-cusparselt-on
-      - name: Hand the workspace back to the runner's user
-        if: ${{ always() }}
-        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
-
-  build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-off:
-    name: build transformer-engine-arm64-h100-cu130-py312-2.19-cusparselt-off
-    needs:
-      - plan
-      - image-aarch64-cu130-gcc13-py312-e0980e
-      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-off') }}
-    runs-on: [self-hosted, arm64-h100]
-    container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-e0980e'] }} # zizmor: ignore[unpinned-images]
-      credentials:
-        username: ${{ github.actor }}
-        password: ${{ github.token }}
-      volumes: ["/var/cache/cigen:/cigen-cache"]
-      options: "--shm-size 2g"
-    environment: cigen-trusted
-    timeout-minutes: 1560
-    permissions:
-      contents: read
-      packages: read
-    steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-      - name: Install cigen
-        run: sh ./workflows/cigen/install.sh .
-      - name: Build
-        env:
-          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_S3_ACCESS_KEY_ID }}
-          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_S3_SECRET_ACCESS_KEY }}
-          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_CACHE_CREDENTIALS }}
-          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
-          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
-          CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build transformer-engine-arm64-h100-cu130-py312-2.19-cusparselt-off
-      - name: Hand the workspace back to the runner's user
-        if: ${{ always() }}
-        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
-
-  build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-on:
-    name: build transformer-engine-arm64-h100-cu130-py312-2.19-cusparselt-on
-    needs:
-      - plan
-      - image-aarch64-cu130-gcc13-py312-e0980e
-      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-on') }}
-    runs-on: [self-hosted, arm64-h100]
-    container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-e0980e'] }} # zizmor: ignore[unpinned-images]
-      credentials:
-        username: ${{ github.actor }}
-        password: ${{ github.token }}
-      volumes: ["/var/cache/cigen:/cigen-cache"]
-      options: "--shm-size 2g"
-    environment: cigen-trusted
-    timeout-minutes: 1560
-    permissions:
-      contents: read
-      packages: read
-    steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-      - name: Install cigen
-        run: sh ./workflows/cigen/install.sh .
-      - name: Build
-        env:
-          CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_S3_ACCESS_KEY_ID }}
-          CIGEN_S3_SECRET_ACCESS_KEY: ${{ secrets.CIGEN_S3_SECRET_ACCESS_KEY }}
-          CIGEN_CACHE_CREDENTIALS: ${{ secrets.CIGEN_CACHE_CREDENTIALS }}
-          CIGEN_GIT_TOKEN: ${{ secrets.CIGEN_GIT_TOKEN }}
-          CIGEN_COMMITS: ${{ needs.plan.outputs.commits }}
-          CIGEN_CACHE_DIR: /cigen-cache
-        run: cigen build transformer-engine-arm64-h100-cu130-py312-2.19-cusparselt-on
-      - name: Hand the workspace back to the runner's user
-        if: ${{ always() }}
-        run: chown -R --reference="$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TEMP" "$HOME" || true
-
   test-cpu-x86-cpu-cpu-py311:
     name: test cpu-x86-cpu-cpu-py311
     needs:
@@ -1694,14 +1620,13 @@ jobs:
     name: test nightly-arm64-h100-cu130-py312
     needs:
       - plan
-      - image-aarch64-cu130-gcc13-py312-e0980e
+      - image-aarch64-cu130-gcc13-py312-39a082
       - build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on
-      - build-openblas-arm64-h100-cpu
       - build-torch-arm64-h100-cu130-py312-main-cusparselt-on
     if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'test-nightly-arm64-h100-cu130-py312') }}
     runs-on: [self-hosted, arm64-h100]
     container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-e0980e'] }} # zizmor: ignore[unpinned-images]
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-39a082'] }} # zizmor: ignore[unpinned-images]
       credentials:
         username: ${{ github.actor }}
         password: ${{ github.token }}
@@ -1732,17 +1657,16 @@ jobs:
     name: test train-lts-arm64-h100-cu130-py312-cusparselt-on
     needs:
       - plan
-      - image-aarch64-cu130-gcc13-py312-284175
+      - image-aarch64-cu130-gcc13-py312-990338
       - build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-on
       - build-nccl-arm64-h100-cu130-2_28_9
-      - build-openblas-arm64-h100-cpu
       - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on
       - build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-on
       - build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-on
     if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'test-train-lts-arm64-h100-cu130-py312-cusparselt-on') }}
     runs-on: [self-hosted, arm64-h100]
     container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-284175'] }} # zizmor: ignore[unpinned-images]
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-990338'] }} # zizmor: ignore[unpinned-images]
       credentials:
         username: ${{ github.actor }}
         password: ${{ github.token }}
@@ -1812,17 +1736,16 @@ jobs:
     name: test train-next-arm64-h100-cu130-py312-cusparselt-off
     needs:
       - plan
-      - image-aarch64-cu130-gcc13-py312-284175
+      - image-aarch64-cu130-gcc13-py312-990338
       - build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-off
       - build-nccl-arm64-h100-cu130-2_30_7
-      - build-openblas-arm64-h100-cpu
       - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off
       - build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-off
       - build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-off
     if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'test-train-next-arm64-h100-cu130-py312-cusparselt-off') }}
     runs-on: [self-hosted, arm64-h100]
     container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-284175'] }} # zizmor: ignore[unpinned-images]
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-990338'] }} # zizmor: ignore[unpinned-images]
       credentials:
         username: ${{ github.actor }}
         password: ${{ github.token }}
@@ -1853,17 +1776,16 @@ jobs:
     name: test train-next-arm64-h100-cu130-py312-cusparselt-on
     needs:
       - plan
-      - image-aarch64-cu130-gcc13-py312-284175
+      - image-aarch64-cu130-gcc13-py312-990338
       - build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-on
       - build-nccl-arm64-h100-cu130-2_30_7
-      - build-openblas-arm64-h100-cpu
       - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on
       - build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-on
       - build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-on
     if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'test-train-next-arm64-h100-cu130-py312-cusparselt-on') }}
     runs-on: [self-hosted, arm64-h100]
     container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-284175'] }} # zizmor: ignore[unpinned-images]
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-990338'] }} # zizmor: ignore[unpinned-images]
       credentials:
         username: ${{ github.actor }}
         password: ${{ github.token }}
@@ -2036,11 +1958,11 @@ jobs:
 
   bench-nightly-arm64-h100-cu130-py312:
     name: bench nightly-arm64-h100-cu130-py312
-    needs: [plan, image-aarch64-cu130-gcc13-py312-e0980e, test-nightly-arm64-h100-cu130-py312]
+    needs: [plan, image-aarch64-cu130-gcc13-py312-39a082, test-nightly-arm64-h100-cu130-py312]
     if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'bench-nightly-arm64-h100-cu130-py312') }}
     runs-on: [self-hosted, arm64-h100]
     container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-e0980e'] }} # zizmor: ignore[unpinned-images]
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-39a082'] }} # zizmor: ignore[unpinned-images]
       credentials:
         username: ${{ github.actor }}
         password: ${{ github.token }}
@@ -2069,11 +1991,11 @@ jobs:
 
   bench-train-lts-arm64-h100-cu130-py312-cusparselt-on:
     name: bench train-lts-arm64-h100-cu130-py312-cusparselt-on
-    needs: [plan, image-aarch64-cu130-gcc13-py312-284175, test-train-lts-arm64-h100-cu130-py312-cusparselt-on]
+    needs: [plan, image-aarch64-cu130-gcc13-py312-990338, test-train-lts-arm64-h100-cu130-py312-cusparselt-on]
     if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'bench-train-lts-arm64-h100-cu130-py312-cusparselt-on') }}
     runs-on: [self-hosted, arm64-h100]
     container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-284175'] }} # zizmor: ignore[unpinned-images]
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-990338'] }} # zizmor: ignore[unpinned-images]
       credentials:
         username: ${{ github.actor }}
         password: ${{ github.token }}
@@ -2136,12 +2058,12 @@ jobs:
     name: bench train-next-arm64-h100-cu130-py312-cusparselt-off
     needs:
       - plan
-      - image-aarch64-cu130-gcc13-py312-284175
+      - image-aarch64-cu130-gcc13-py312-990338
       - test-train-next-arm64-h100-cu130-py312-cusparselt-off
     if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'bench-train-next-arm64-h100-cu130-py312-cusparselt-off') }}
     runs-on: [self-hosted, arm64-h100]
     container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-284175'] }} # zizmor: ignore[unpinned-images]
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-990338'] }} # zizmor: ignore[unpinned-images]
       credentials:
         username: ${{ github.actor }}
         password: ${{ github.token }}
@@ -2172,12 +2094,12 @@ jobs:
     name: bench train-next-arm64-h100-cu130-py312-cusparselt-on
     needs:
       - plan
-      - image-aarch64-cu130-gcc13-py312-284175
+      - image-aarch64-cu130-gcc13-py312-990338
       - test-train-next-arm64-h100-cu130-py312-cusparselt-on
     if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' && !contains(needs.*.result, 'cancelled') && contains(fromJSON(needs.plan.outputs.todo), 'bench-train-next-arm64-h100-cu130-py312-cusparselt-on') }}
     runs-on: [self-hosted, arm64-h100]
     container:
-      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-284175'] }} # zizmor: ignore[unpinned-images]
+      image: ${{ fromJSON(needs.plan.outputs.images)['aarch64-cu130-gcc13-py312-990338'] }} # zizmor: ignore[unpinned-images]
       credentials:
         username: ${{ github.actor }}
         password: ${{ github.token }}
@@ -2479,10 +2401,9 @@ jobs:
     name: report
     needs:
       - plan
-      - image-aarch64-cpu-gcc13-py312-41580c
       - image-aarch64-cu130-gcc13-py312
-      - image-aarch64-cu130-gcc13-py312-284175
-      - image-aarch64-cu130-gcc13-py312-e0980e
+      - image-aarch64-cu130-gcc13-py312-39a082
+      - image-aarch64-cu130-gcc13-py312-990338
       - image-x86-64-cpu-gcc13-py311
       - image-x86-64-cpu-gcc13-py311-5f3075
       - image-x86-64-cpu-gcc13-py312
@@ -2493,37 +2414,36 @@ jobs:
       - build-nccl-arm64-h100-cu130-2_30_7
       - build-nccl-x86-cpu-cu130-2_28_9
       - build-nccl-x86-cpu-cu130-2_30_7
-      - build-openblas-arm64-h100-cpu
+      - build-torch-arm64-h100-cu130-py312-main-cusparselt-on
       - build-torch-x86-cpu-cpu-py311
       - build-torch-x86-cpu-cpu-py312
-      - build-torch-arm64-h100-cu130-py312-main-cusparselt-on
+      - build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on
+      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on
       - build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-on
       - build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-off
       - build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-on
       - build-torchvision-x86-cpu-cpu-py311
       - build-torchvision-x86-cpu-cpu-py312
-      - build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on
-      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_28_9-cusparselt-on
-      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-off
-      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-on
-      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on
-      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off
-      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on
-      - build-torchvision-x86-cpu-cu130-py312-0_25_0-cusparselt-on
-      - build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-off
-      - build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-on
-      - build-transformer-engine-x86-cpu-cu130-py312-2_15-cusparselt-on
-      - build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-off
-      - build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-on
       - build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-on
       - build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-off
       - build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-on
+      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_28_9-cusparselt-on
+      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-off
+      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-on
       - build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-on
       - build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-off
       - build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-on
+      - build-torchvision-x86-cpu-cu130-py312-0_25_0-cusparselt-on
+      - build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-off
+      - build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-on
       - build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-on
       - build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-off
       - build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-on
+      - build-transformer-engine-x86-cpu-cu130-py312-2_15-cusparselt-on
+      - build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-off
+      - build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-on
       - test-cpu-x86-cpu-cpu-py311
       - test-cpu-x86-cpu-cpu-py312
       - test-nightly-arm64-h100-cu130-py312
@@ -2576,10 +2496,9 @@ jobs:
     name: cigen release gate
     needs:
       - plan
-      - image-aarch64-cpu-gcc13-py312-41580c
       - image-aarch64-cu130-gcc13-py312
-      - image-aarch64-cu130-gcc13-py312-284175
-      - image-aarch64-cu130-gcc13-py312-e0980e
+      - image-aarch64-cu130-gcc13-py312-39a082
+      - image-aarch64-cu130-gcc13-py312-990338
       - image-x86-64-cpu-gcc13-py311
       - image-x86-64-cpu-gcc13-py311-5f3075
       - image-x86-64-cpu-gcc13-py312
@@ -2590,37 +2509,36 @@ jobs:
       - build-nccl-arm64-h100-cu130-2_30_7
       - build-nccl-x86-cpu-cu130-2_28_9
       - build-nccl-x86-cpu-cu130-2_30_7
-      - build-openblas-arm64-h100-cpu
+      - build-torch-arm64-h100-cu130-py312-main-cusparselt-on
       - build-torch-x86-cpu-cpu-py311
       - build-torch-x86-cpu-cpu-py312
-      - build-torch-arm64-h100-cu130-py312-main-cusparselt-on
+      - build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on
+      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off
+      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on
       - build-torch-x86-cpu-cu130-py312-2_10_0-cusparselt-on
       - build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-off
       - build-torch-x86-cpu-cu130-py312-2_14_1-cusparselt-on
       - build-torchvision-x86-cpu-cpu-py311
       - build-torchvision-x86-cpu-cpu-py312
-      - build-flash-attn-arm64-h100-cu130-py312-torch-main-cusparselt-on
-      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_28_9-cusparselt-on
-      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-off
-      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-on
-      - build-torch-arm64-h100-cu130-py312-2_10_0-cusparselt-on
-      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-off
-      - build-torch-arm64-h100-cu130-py312-2_14_1-cusparselt-on
-      - build-torchvision-x86-cpu-cu130-py312-0_25_0-cusparselt-on
-      - build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-off
-      - build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-on
-      - build-transformer-engine-x86-cpu-cu130-py312-2_15-cusparselt-on
-      - build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-off
-      - build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-on
       - build-flash-attn-arm64-h100-cu130-py312-torch-2_10_0-cusparselt-on
       - build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-off
       - build-flash-attn-arm64-h100-cu130-py312-torch-2_14_1-cusparselt-on
+      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_28_9-cusparselt-on
+      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-off
+      - build-flash-attn-x86-cpu-cu130-py312-nccl-2_30_7-cusparselt-on
       - build-torchvision-arm64-h100-cu130-py312-0_25_0-cusparselt-on
       - build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-off
       - build-torchvision-arm64-h100-cu130-py312-0_29_1-cusparselt-on
+      - build-torchvision-x86-cpu-cu130-py312-0_25_0-cusparselt-on
+      - build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-off
+      - build-torchvision-x86-cpu-cu130-py312-0_29_1-cusparselt-on
       - build-transformer-engine-arm64-h100-cu130-py312-2_15-cusparselt-on
       - build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-off
       - build-transformer-engine-arm64-h100-cu130-py312-2_19-cusparselt-on
+      - build-transformer-engine-x86-cpu-cu130-py312-2_15-cusparselt-on
+      - build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-off
+      - build-transformer-engine-x86-cpu-cu130-py312-2_19-cusparselt-on
       - test-cpu-x86-cpu-cpu-py311
       - test-cpu-x86-cpu-cpu-py312
       - test-nightly-arm64-h100-cu130-py312

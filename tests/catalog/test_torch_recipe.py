@@ -5,6 +5,8 @@ import subprocess
 
 import pytest
 
+from rig.tools import need, sh
+
 
 @pytest.fixture
 def stack(project):
@@ -100,9 +102,28 @@ def test_the_bindings_that_upstreams_wheels_require_are_required(stack):
         assert list(builds(stack(version), "torch")[0].requirements) == expected
 
 
-def test_openblas_is_built_for_torch_and_goes_before_the_systems(stack):
-    found = env(stack("2.14.1", {"BLAS": "OpenBLAS"}))
-    assert found["OpenBLAS_ROOT"] == found["OpenBLAS_HOME"]
+@pytest.mark.parametrize("usual", ["openblas", "${name}"], ids=["older source", "newer source"])
+@pytest.mark.parametrize(
+    ("present", "named", "taken"),
+    [(["", "o", "p"], "", "openblaso"), ([""], "", "openblas"), (["", "o", "p"], "openblasp", "openblasp")],
+)
+def test_the_images_openblas_adds_no_build_and_uses_openmp(stack, tmp_path, monkeypatch, usual, present, named, taken):
+    need("cmake")
+    monkeypatch.setenv("OpenBLAS_LIB_NAME", named)
+    (build,) = stack("2.14.1", {"BLAS": "OpenBLAS"}).plan().builds.values()
+    (edit,) = build.edits
+    for suffix in present:
+        (tmp_path / f"libopenblas{suffix}.so").touch()
+    search = f'find_library(OpenBLAS_LIB NAMES {usual} PATHS "{tmp_path}" NO_DEFAULT_PATH)'
+    lines = ["project(search NONE)", search.replace(edit.replace, edit.with_), 'message(STATUS "${OpenBLAS_LIB}")']
+    (tmp_path / "CMakeLists.txt").write_text("\n".join(lines))
+    assert f"-- {tmp_path}/lib{taken}.so\n" in sh("cmake", "-Dname=openblas", "-S", tmp_path, "-B", tmp_path / "build")
+
+
+def test_the_stacks_openblas_goes_before_the_systems(stack):
+    project = stack("2.14.1", {"BLAS": "OpenBLAS"}, beside={"openblas": "0.3.30"})
+    assert env(project)["OpenBLAS_ROOT"] == env(project)["OpenBLAS_HOME"]
+    assert not builds(project, "torch")[0].edits
 
 
 def test_openblas_keeps_to_the_number_of_jobs(stack, tmp_path):

@@ -72,7 +72,7 @@ def builders(project):
 
 def test_each_distinct_toolchain_gets_a_containerfile_with_shared_layers_first(fleet):
     found = builders(fleet.edit('"12.8"', '["12.1", "13.0"]').edit("USE_MPI: false", "BLAS: OpenBLAS"))
-    found = {name.rpartition("-")[0]: text for name, text in found.items() if "-cpu-" not in name}
+    found = {name.rpartition("-")[0]: text for name, text in found.items()}
     toolchains = ("cu121-gcc12", "cu130-gcc13")
     assert set(found) == {
         f"{arch}-{tools}-py{python}" for arch in ("aarch64", "x86-64") for tools in toolchains for python in (310, 312)
@@ -91,7 +91,7 @@ def test_what_enters_an_image_moves_its_tag_and_only_the_toolchain_moves_keys(fl
     fleet.append("cache: sccache\n")
     assert not state()[0] & tags and state()[1] == keys
     fleet.append("recipes: {flash-attn: {system-packages: libfoo-dev}}\n")
-    assert len(state()[0]) == 9 and len(state()[1] & keys) == 5, "torch and OpenBLAS are built without it, and stay"
+    assert len(state()[0]) == 8 and len(state()[1] & keys) == 4, "torch is built without it, and stays"
     fleet.append("images: {base: 'nvcr.example.com/cuda:{cuda}', steps: ['echo \"a\"\n\n  FROM <<x $HOME']}\n")
     assert not state()[1] & keys
     for text in builders(fleet).values():

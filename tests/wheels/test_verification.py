@@ -119,7 +119,9 @@ def test_libraries_of_other_wheels_and_of_the_build_machine_are_found_after_inst
 def test_openmp_keeps_its_name_and_one_file_can_open_what_another_links(project, tmp_path):
     project.write("lib/threads.c", "int omp_get_max_threads(void); int threads(void) { return omp_get_max_threads(); }")
     project.write("lib/opens.c", '#include <dlfcn.h>\nint opens(void) { return !!dlopen("libgomp.so.1", RTLD_NOW); }')
-    compiler = f"mkdir {INTO}/other && $CC -shared -fPIC"
+    blas = tmp_path / "libblas.so.0"  # As the image's OpenBLAS, which is copied in and needs OpenMP too.
+    sh("gcc", "-shared", "-fPIC", "-fopenmp", project.root / "lib/threads.c", f"-Wl,-soname,{blas.name}", "-o", blas)
+    compiler = f"mkdir {INTO}/other && $CC -shared -fPIC -Wl,--no-as-needed,-rpath,{tmp_path} {blas}"
     command = f"{compiler} -fopenmp threads.c -o {INTO}/lib/t.so && $CC -shared -fPIC opens.c -o {INTO}/other/o.so"
     native(project, command).cigen("run")
     python = pip_install(project.root / f".cigen/index/staging/app-box-cpu-{PY}/requirements.txt", tmp_path / "user")
@@ -129,6 +131,7 @@ def test_openmp_keeps_its_name_and_one_file_can_open_what_another_links(project,
     )
     maps = sh(python, "-c", f"{loads}; print(open('/proc/self/maps').read())")
     assert set(re.findall(r"/.*libgomp.*", maps)) == {f"{site}/lib/libgomp.so.1"}
+    assert f"{site}/lib.libs/libblas-" in maps
 
 
 def test_a_library_of_the_toolkit_becomes_a_requirement(project, tmp_path):

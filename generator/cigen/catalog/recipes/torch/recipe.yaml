@@ -3,6 +3,7 @@
 description: PyTorch
 source: {git: "https://github.com/pytorch/pytorch", ref: "v{version}"}
 official: true
+uses: [openblas]
 
 x-files:
   - &macros torch/include/caffe2/core/macros.h  # It lists the build's settings from 2.8 on.
@@ -136,7 +137,6 @@ libraries:
   mkl: {version: 2024.2.0, when: {torch.BLAS: MKL}}
   nccl: {version: 2.32.3, when: {torch.USE_SYSTEM_NCCL: on}}
   nvshmem: {version: 3.8.0, when: {torch.USE_NVSHMEM: on}}
-  openblas: {version: 0.3.30, when: {torch.BLAS: OpenBLAS}, prebuilt: false}  # Rocky Linux's own has one thread.
 
 build:
   requires: [cmake, ninja, numpy, packaging, pyyaml, requests, six, typing-extensions]
@@ -176,6 +176,12 @@ cases:
       - file: aten/src/ATen/native/cuda/linalg/BatchLinearAlgebra.cpp
         replace: MAGMA_VERSION_MINOR >= 10
         with: MAGMA_VERSION_MINOR >= 100
+  - when: {torch.BLAS: OpenBLAS, openblas: none}  # It is then copied into the wheel, as in the official ones.
+    system-packages: {apt: libopenblas-openmp-dev, dnf: openblas-devel}
+    edits:  # On Rocky Linux libopenblas has one thread, and libopenblaso uses OpenMP as torch does (openblas.spec).
+      - file: cmake/Modules/FindOpenBLAS.cmake
+        replace: OpenBLAS_LIB NAMES
+        with: OpenBLAS_LIB NAMES $ENV{OpenBLAS_LIB_NAME} openblaso  # Newer sources let a user name the library.
   - when: {torch.USE_NUMA: on}
     system-packages: {apt: libnuma-dev, dnf: numactl-devel}
   - {when: {torch: "<=2.15"}, libraries: {cudnn: 9.26.0.51, nccl: 2.30.7, nvshmem: 3.7.2}}
