@@ -164,6 +164,15 @@ def test_a_command_replaces_its_own_files_and_no_others(pair, command):
     assert pair.read("requirements.txt") == "mine\n"
 
 
+def test_no_plugin_of_pydantic_is_loaded_and_a_suite_keeps_its_own(pair):
+    pair.write("site/plugin-1.dist-info/METADATA", "Name: plugin\nVersion: 1\n")
+    pair.write("site/plugin-1.dist-info/entry_points.txt", "[pydantic]\nplugin = plugin:it\n")
+    pair.write("site/plugin.py", "raise SystemExit('loaded')\n")
+    env = os.environ | {"PYTHONPATH": str(pair.root / "site")}
+    assert "up to date" in sh(sys.executable, "-m", "cigen", "render", "--check", cwd=REPOSITORY, env=env)
+    pair.write("checks/check.py", "import os\nassert 'PYDANTIC_DISABLE_PLUGINS' not in os.environ\n").cigen("run")
+
+
 def test_the_line_that_fetch_prints_can_be_pasted_into_a_shell(pair):
     pair.release(1)
     folder = pair.root / "it's $(here)"

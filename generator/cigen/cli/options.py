@@ -1,8 +1,9 @@
 """The options that commands share, and what they lead to."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -97,10 +98,24 @@ def load_places() -> "Places":
     return Places(root.resolve(), project.sound_part(root, matrix), event.current().in_workflow)
 
 
+@contextmanager
+def _without_pydantic_plugins() -> Iterator[None]:
+    """Looking for them reads every installed package's metadata. A user's suites must not inherit the switch."""
+    switch = "PYDANTIC_DISABLE_PLUGINS"
+    was_set = switch in os.environ
+    os.environ.setdefault(switch, "__all__")
+    try:
+        yield
+    finally:
+        if not was_set:
+            del os.environ[switch]
+
+
 def load_plan(*, warnings: bool = True) -> "Plan":
     from cigen.plan import project
 
-    plan = project.load(*project_location())
+    with _without_pydantic_plugins():
+        plan = project.load(*project_location())
     if warnings:
         show(plan.warnings)
     return plan

@@ -1,7 +1,6 @@
 """The files of the project, as git sees them."""
 
 import os
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
@@ -102,6 +101,8 @@ def _git_entries(root: Path, folder: Path) -> list[tuple[str, bool]]:
         others = git(folder, *untracked)
     except process.CommandFailed:
         # No repository, as after an export. An empty one beside it still honours .gitignore.
+        import tempfile
+
         with tempfile.TemporaryDirectory() as empty:
             git(root, "init", "--quiet", "--bare", empty)
             staged, others = [], git(folder, f"--git-dir={empty}", f"--work-tree={root}", *untracked)

@@ -17,7 +17,7 @@ PLATFORMS = {"x86_64": "x64", "aarch64": "arm64"}
 
 
 def release(matrix: Matrix) -> RunnerRelease:
-    return matrix.github.runner or RunnerRelease.model_validate(catalog.images()["runner"])
+    return matrix.github.runner or RunnerRelease.model_construct(**catalog.images()["runner"])
 
 
 def shared_folders(matrix: Matrix) -> list[str]:
