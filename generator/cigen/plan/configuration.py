@@ -49,12 +49,14 @@ class Member:
 
     @property
     def source(self) -> Source | None:
-        return self.settings["source"].value if "source" in self.settings else self.recipe.source
+        source: Source | None = self._value("source", self.recipe.source)
+        return source
 
     @property
     def prebuilt(self) -> Prebuilt | None:
         by_default = FROM_THE_INDEX if self.recipe.prebuilt and "source" not in self.settings else None
-        return self.settings["prebuilt"].value if "prebuilt" in self.settings else by_default
+        prebuilt: Prebuilt | None = self._value("prebuilt", by_default)
+        return prebuilt
 
     @property
     def version_address(self) -> Address:
