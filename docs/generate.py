@@ -7,6 +7,7 @@ from typing import Annotated, Union, get_args, get_origin
 
 from cigen.model.fields import Settings
 from cigen.model.matrix import Matrix
+from cigen.model.schema import descriptions
 from cigen.plan.project import built_in_recipes
 from cigen.plan.rules import FOR_EVERY_PACKAGE, releases
 from cigen.selector import Selector
@@ -89,12 +90,13 @@ def reference():
     for section in sections:  # The list grows on the way, so each section follows the one that holds it.
         lines += ["", f"## {title(section)}", "", section.__doc__, ""]
         lines += ["| Setting | Type | Default | Allowed values | Meaning |", "|---|---|---|---|---|"]
+        described = descriptions(section)
         for field in section.model_fields.values():
             kind, choices = describe(field.annotation, field.metadata, sections)
             if kind == "architecture":
                 kind, choices = "string", ["x86_64", "aarch64"]
             allowed = ", ".join(f"`{choice}`" for choice in choices)
-            text = re.sub(r"\$\{\{.*?\}\}|\$\w+|\{\w+\}", r"`\g<0>`", field.description)
+            text = re.sub(r"\$\{\{.*?\}\}|\$\w+|\{\w+\}", r"`\g<0>`", described[field.alias])
             lines.append(f"| `{field.alias}` | {kind} | {default(field, kind)} | {allowed} | {text} |")
     return "\n".join(lines) + "\n"
 

@@ -8,6 +8,7 @@ stacks:
       torch:
         version: "2.10.0"
         flags: {USE_CUSPARSELT: [true, false]}
+        same-abi: [USE_CUSPARSELT]  # No extension here uses it, so one build of each serves both.
       torchvision: "0.25.0"
       triton: "3.6.0"
       flash-attn: "2.8.3"

@@ -5,13 +5,13 @@ import re
 import shutil
 import subprocess
 import sys
-import tomllib
 from functools import cache
 
 import pytest
 from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
+from cigen import catalog
 from rig.act import Act
 from rig.projects import FLEET, PY, Project
 from rig.servers import Network
@@ -25,6 +25,7 @@ settings.load_profile("seeded")
 os.environ["PATH"] = os.pathsep.join([f"{sys.prefix}/bin", str(REPOSITORY / ".tools/bin"), os.environ["PATH"]])
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # The tests start thousands of processes.
 USUAL_ENVIRONMENT = dict(os.environ)
+PINS = [line.partition(" --hash")[0] for line in catalog.CONSTRAINTS.read_text().splitlines()]
 
 
 @pytest.fixture(scope="session")
@@ -37,9 +38,21 @@ def _nothing_from_outside(monkeypatch, tmp_path, uv_cache):
     """No test sees this machine's settings, credentials, caches or package index."""
     for name in list(os.environ):
         if name.startswith(
-            ("GITHUB_", "CIGEN_", "AWS_", "UV_", "PIP_", "CCACHE_", "SCCACHE_", "GIT_CONFIG", "PYTEST_XDIST")
+            (
+                "GITHUB_",
+                "ACTIONS_",
+                "CIGEN_",
+                "AWS_",
+                "UV_",
+                "PIP_",
+                "CCACHE_",
+                "SCCACHE_",
+                "GIT_CONFIG",
+                "PYTEST_XDIST",
+            )
         ):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("CIGEN_TRUSTED", "true")  # The tests themselves may run in any CI system.
     for name, value in {
         "CIGEN_WORK": tmp_path / "work",
         "CIGEN_VERBOSE": "1",
@@ -49,6 +62,8 @@ def _nothing_from_outside(monkeypatch, tmp_path, uv_cache):
         "PIP_CONFIG_FILE": os.devnull,
         "PIP_DISABLE_PIP_VERSION_CHECK": "1",
         "GIT_CONFIG_GLOBAL": os.devnull,
+        "AWS_CONFIG_FILE": tmp_path / "aws-config",
+        "AWS_SHARED_CREDENTIALS_FILE": tmp_path / "aws-credentials",
         "AWS_EC2_METADATA_DISABLED": "true",
     }.items():
         monkeypatch.setenv(name, str(value))
@@ -86,13 +101,14 @@ def links(tmp_path, monkeypatch):
 @pytest.fixture
 def wheelhouse(monkeypatch):
     """All that cigen and the examples install, downloaded once from pip's index, for use without a network."""
-    wanted = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]["dependencies"]
-    wanted += [
+    wanted = [
+        *PINS,
         "cmake",
         "editables",
         "hatchling",
         "ninja",
         "pytest",
+        catalog.images()["sccache"]["requirement"],
         "scikit-build-core",
         "setuptools",
         "setuptools-scm",
@@ -105,9 +121,10 @@ def wheelhouse(monkeypatch):
     with FileLock(folder / ".lock"):
         if not (folder / ".complete").exists():
             download = [sys.executable, "-m", "pip", "download", "--dest", folder]
-            # An image may have an older patch release of Python than this one.
-            oldest = f"--python-version=3.{sys.version_info.minor}.0"
-            sh(*download, oldest, "--only-binary=:all:", *wanted, env=USUAL_ENVIRONMENT)
+            # Without their markers, since an image may have an older patch release of Python than this one.
+            for pin in (pin for pin in PINS if f"python_full_version < '3.{sys.version_info.minor}." in pin):
+                sh(*download, "--no-deps", pin.partition(" ;")[0], env=USUAL_ENVIRONMENT)
+            sh(*download, "--only-binary=:all:", *wanted, env=USUAL_ENVIRONMENT)
             sh(*download, "--no-deps", "--no-binary", "ujson", "ujson==6.1.0", env=USUAL_ENVIRONMENT)
             (folder / ".complete").touch()
     monkeypatch.setenv("UV_FIND_LINKS", str(folder))
@@ -134,6 +151,7 @@ def gpu(tmp_path, monkeypatch):
     (folder / "nvidia-smi").write_text(
         f'#!/bin/sh\ncase "$1" in\n--query-gpu=name,*) cat {folder}/gpus;;\n'
         "--query-gpu=index,uuid) printf '0, GPU-aa00\\n1, GPU-bb11\\n';;\n"
+        f"--query-gpu=uuid,utilization.gpu) cat {folder}/load;;\n"
         f"--query-compute-apps=gpu_uuid,pid) cat {folder}/processes;;\n*) exit 2;;\nesac\n"
     )
     (folder / "nvidia-smi").chmod(0o755)
@@ -150,8 +168,7 @@ def gpu(tmp_path, monkeypatch):
 @cache
 def with_bytecode(uv_cache):
     """Each job installs cigen again, and would spend most of its time compiling the same libraries."""
-    wanted = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]["dependencies"]
-    sh("uv", "pip", "install", "--python", sys.executable, "--target", uv_cache.with_name("libraries"), *wanted)
+    sh("uv", "pip", "install", "--python", sys.executable, "--target", uv_cache.with_name("libraries"), *PINS)
     unused = re.compile("/(scipy|numpy|torch|sympy|networkx|tests|docutils|lexers|scripts)/")
     for archive in uv_cache.glob("archive-*"):
         compileall.compile_dir(archive, rx=unused, quiet=2)
@@ -202,3 +219,8 @@ def buildah(tmp_path, monkeypatch):
     yield lambda *arguments, **options: sh("buildah", *arguments, **options).strip()
     sh("buildah", "rm", "--all")
     shutil.rmtree(tmp_path / "graph", ignore_errors=True)
+
+
+def pytest_collection_modifyitems(items):
+    """The longest test goes first, so that the other workers do not end up waiting for it."""
+    items.sort(key=lambda item: "cpu_torch" not in item.fixturenames)

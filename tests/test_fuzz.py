@@ -14,6 +14,8 @@ from cigen.plan import selection
 from cigen.render import output
 from rig.tools import need, sh
 
+pytestmark = pytest.mark.no_cover  # Tracing makes these much slower.
+
 MATRIX = """\
 store: {url: "s3://wheels/store", scratch: /scratch, endpoint: "https://s3.example.com", region: eu}
 index: {url: /index, public-url: "https://example.com", channels: [staging, stable], server: "https://example.com"}
@@ -132,7 +134,7 @@ def is_text(path, name, text):
     elif name.endswith((".yml", ".yaml")):
         data = yaml.load(text, yaml.CSafeLoader)
         assert "own" not in data and (name.endswith(".yaml") or "${{ own" not in text)
-        scripts = [step.get("run", "") for job in data.get("jobs", {}).values() for step in job["steps"]]
+        scripts = [step.get("run", "") for job in data.get("jobs", {}).values() for step in job.get("steps", ())]
         for script in scripts if path[-1] != "run" else ():
             assert not re.search(r"(?<![\w-])own\b", outside_quotes(script)) and shlex.split(script) is not None
     else:

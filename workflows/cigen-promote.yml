@@ -26,9 +26,7 @@ on:
 
 permissions: {}
 
-defaults:
-  run:
-    shell: bash
+defaults: {run: {shell: bash}}
 
 jobs:
   review:
@@ -36,15 +34,12 @@ jobs:
     runs-on: ubuntu-latest
     environment: cigen-trusted
     timeout-minutes: 30
-    permissions:
-      contents: read
-      actions: read
+    permissions: {contents: read, actions: read}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
+        with: {persist-credentials: false}
       - name: Install cigen
-        run: sh ./workflows/cigen/install.sh .
+        run: sh ./workflows/cigen/install.sh . review
       - id: review
         name: Show what would change
         env:
@@ -63,14 +58,12 @@ jobs:
     runs-on: ubuntu-latest
     environment: cigen-promotion
     timeout-minutes: 120
-    permissions:
-      contents: read
+    permissions: {contents: read}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
+        with: {persist-credentials: false}
       - name: Install cigen
-        run: sh ./workflows/cigen/install.sh .
+        run: sh ./workflows/cigen/install.sh . publish
       - name: Promote what was reviewed
         env:
           CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_S3_ACCESS_KEY_ID }}

@@ -20,9 +20,7 @@ on:
 
 permissions: {}
 
-defaults:
-  run:
-    shell: bash
+defaults: {run: {shell: bash}}
 
 jobs:
   rollback:
@@ -30,14 +28,12 @@ jobs:
     runs-on: ubuntu-latest
     environment: cigen-trusted
     timeout-minutes: 30
-    permissions:
-      contents: read
+    permissions: {contents: read}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
+        with: {persist-credentials: false}
       - name: Install cigen
-        run: sh ./workflows/cigen/install.sh .
+        run: sh ./workflows/cigen/install.sh . publish
       - name: Roll back
         env:
           CIGEN_S3_ACCESS_KEY_ID: ${{ secrets.CIGEN_S3_ACCESS_KEY_ID }}

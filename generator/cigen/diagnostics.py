@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple, Self, TextIO
 
+from cigen import ci_system
+
 Severity = Literal["error", "warning"]
 KeyPath = tuple[str | int, ...]  # The keys and list indexes that lead to a value of the matrix.
 
@@ -226,7 +228,7 @@ def logging_to(file: Path) -> Iterator[None]:
 @contextmanager
 def log_group(title: str) -> Iterator[None]:
     """In a workflow, GitHub folds what is printed meanwhile."""
-    if os.environ.get("GITHUB_ACTIONS") != "true":
+    if ci_system.current().kind != "github":
         yield
         return
     log_line(f"::group::{_command_data(printable(redact(title)))}")
@@ -240,7 +242,7 @@ def show(problems: Iterable[Problem]) -> None:
     for problem in problems:
         kind = painted(problem.kind, "red" if problem.severity == "error" else "yellow", sys.stderr)
         print(problem.formatted(kind), end="\n\n", file=sys.stderr, flush=True)
-        if os.environ.get("GITHUB_ACTIONS") == "true":
+        if ci_system.current().kind == "github":
             # The runner reads commands from both streams, and standard output may hold JSON.
             print(problem.annotation(), file=sys.stderr, flush=True)
 

@@ -135,6 +135,7 @@ def series(version: str) -> str:
     return ".".join(version.split(".")[:2])
 
 
+@lru_cache(maxsize=4096)
 def parts(version: str) -> tuple[int, ...]:
     return tuple(map(int, version.split(".")))
 

@@ -6,6 +6,7 @@ import pytest
 
 from cigen.plan.project import built_in_recipes
 from rig.projects import APP, ARCH, PYTHON, pip_install
+from rig.runs import planned, working_jobs
 from rig.tools import sh
 
 TORCH = built_in_recipes()["torch"]
@@ -92,10 +93,11 @@ def test_a_rule_sees_the_library_that_the_official_wheel_pins_or_the_stacks_newe
 
 def test_forward_compatibility_lets_an_old_driver_run_and_reaches_the_tests(stack):
     project = stack({"torch": "2.11.0"}, {"driver": "535.183.01", "cuda-compat": "13.0"})
-    jobs = project.append("store: s3://wheels/store\nindex: s3://wheels/index\n").workflow()["jobs"]
-    build, test = (next(job for name, job in jobs.items() if name.startswith(kind)) for kind in ("build-", "test-"))
-    assert "/usr/local/cuda-13.0/compat:/usr/local/cuda-13.0/compat:ro" in test["container"]["volumes"]
-    assert build["container"]["env"]["NVIDIA_DISABLE_REQUIRE"] == "1", "or NVIDIA's image would not start"
+    build = next(job for job in planned(project).values() if job["kind"] == "build")
+    jobs = working_jobs(project)
+    assert "/usr/local/cuda-13.0/compat:/usr/local/cuda-13.0/compat:ro" in jobs["test"]["container"]["volumes"]
+    assert build["has_older_driver"], "or NVIDIA's image would not start"
+    assert jobs["build"]["container"]["env"] == {"NVIDIA_DISABLE_REQUIRE": "${{ matrix.older-driver }}"}
 
 
 @pytest.fixture

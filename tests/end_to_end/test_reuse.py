@@ -5,6 +5,7 @@ import sys
 
 from rig.act import pull_request
 from rig.projects import APP, BASE, LEAF, PY
+from rig.runs import happening
 from rig.servers import SCRATCH, TRUSTED
 from rig.tools import need, sh
 
@@ -16,7 +17,7 @@ def work(run):
     return run.ran("build", "test")
 
 
-def test_each_change_runs_exactly_the_jobs_that_it_needs(act, pair):
+def test_each_change_runs_exactly_the_jobs_that_it_needs(act, pair, tmp_path):
     pair.package("leaf", ".").edit("path: leaf", "path: ., exclude: [base/, checks/, leaf/]")
     pair.edit(
         "recipes:",
@@ -30,16 +31,17 @@ def test_each_change_runs_exactly_the_jobs_that_it_needs(act, pair):
 
     everything = {f"build-{BASE}", f"build-{LEAF}", f"test-{APP}", f"test-{SOLO}"}
     assert push() == everything
-    again = act.run(pair, "push")
-    assert again.results == dict.fromkeys(["plan", "report", "gate"], "success")
-    pair.write("README.md", "Hello again\n").write("docs/guide.md", "A guide\n")
-    assert push() == set()
+    pair.write("README.md", "Hello again\n").write("docs/guide.md", "A guide\n").commit()
+    assert act.run(pair, "push").results == dict.fromkeys(["plan", "report", "gate"], "success")
     pair.write("code.py", "VALUE = 2\n")
     assert push() == {f"build-{LEAF}", f"test-{APP}"}
-    pair.write("base/code.py", "VALUE = 2\n")
-    assert push() == everything
-    pair.append("assert base.VALUE == 2\n", "checks/check.py")
+    pair.append("assert base.VALUE\n", "checks/check.py")
     assert push() == {f"test-{APP}"}
+    pair.write("base/code.py", "VALUE = 2\n").commit()
+    todo = pair.json("ci", "plan", env=happening(tmp_path) | {name: str(path) for name, path in act.env.items()})[
+        "todo"
+    ]
+    assert {job for job in todo if not job.startswith("publish-")} == everything
 
 
 def test_a_pull_request_passes_on_s3_with_credentials_that_cannot_write_to_what_is_trusted(act, pair, wheelhouse):

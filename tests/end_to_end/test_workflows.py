@@ -1,11 +1,13 @@
 """Rendered workflows really build, test and publish."""
 
+import re
 import sys
 
 import pytest
 
 from rig.act import pull_request
-from rig.projects import A100, APP, BASE, LEAF, PY, Project, pip_install
+from rig.objects import many_objects
+from rig.projects import A100, APP, ARCH, BASE, LEAF, PY, PYTHON, Project, pip_install
 from rig.tools import REPOSITORY, need, need_cuda, sh
 
 CONTROL = {"plan", "report", "gate"}
@@ -153,3 +155,64 @@ def test_an_installed_cigen_renders_the_same_bytes_and_they_run(act, pair, tmp_p
     assert (
         sh(pip_install(act.index / "staging" / APP / "requirements.txt", tmp_path / "user"), "-c", "import leaf") == ""
     )
+
+
+def two_families(pair):
+    """Two configurations share each of two builds of base."""
+    pair.edit("flags: {BREAK: false, FAST: false}", "flags: {BREAK: false}")
+    pair.edit("    needs: [base]", "    needs: [base]\n    flags: {FAST: false}")
+    return pair.edit("{base: {}, leaf: {}}", "{base: {flags: {BREAK: [on, off]}}, leaf: {flags: {FAST: [on, off]}}}")
+
+
+def test_a_failed_shared_build_leaves_unrelated_chains_to_publish(act, pair):
+    ready(two_families(pair))
+
+    run = act.run(pair, "push")
+
+    assert run.failed() == {f"build-{BASE}-break-on", "gate"}, run.log
+    assert published(act) == {f"{APP}-break-off-fast-{state}" for state in ("on", "off")}
+    assert not [job for job in run.ran("build", "test") if "break-on" in job and "base" not in job]
+    assert f"build-{BASE}-break-on failed" in run.logs["gate"]
+    assert f"test-{APP}-break-on-fast-on was skipped" in run.logs["gate"]
+    assert all(job.replace("-", " ", 1) in run.names[job] for job in run.ran("build", "test", "publish"))
+
+
+def test_in_one_chain_a_failed_test_holds_back_only_its_own_configuration(act, pair):
+    stack = f"  sour: {{runner: box, python: '{PYTHON}', cuda: none, packages: {{base: {{}}, leaf: {{}}}}}}\n"
+    pair.edit("recipes:", f"{stack}recipes:")
+    ready(pair.append("steps: {test: {after: {run: exit 1, when: {stack: sour}}}}\n"))
+
+    run = act.run(pair, "push")
+
+    sour = APP.replace("app", "sour")
+    assert run.failed() == {f"test-{sour}", f"publish-{sour}", "gate"}, run.log
+    assert f"it needs test-{sour}, which did not succeed" in run.logs[f"publish-{sour}"]
+    assert published(act) == {APP}
+
+
+def test_a_chain_that_was_planned_and_did_not_run_fails_the_gate(act, pair):
+    pair.edit("stacks:", f"  gone: {{arch: {ARCH}, isolation: host, labels: [offline]}}\nstacks:")
+    base = ready(pair)
+    stack = f"  lost: {{runner: gone, python: '{PYTHON}', cuda: none, packages: {{base: {{}}}}}}\n"
+    pair.edit("recipes:", f"{stack}recipes:").commit()
+
+    run = act.run(pair, "pull_request", pull_request(base))
+
+    # act passes over a job whose label it lacks, and calls the chain a success.
+    assert run.failed() == {"gate"} and not run.ran("test"), run.log
+    assert f"test-lost-gone-cpu-{PY} did not run" in run.logs["gate"]
+
+
+def test_a_sharded_build_passes_though_one_shard_is_killed(act, tmp_path):
+    (tmp_path / "remote").mkdir()
+    project = many_objects(tmp_path / "project", "make", 6, {"remote": str(tmp_path / "remote")}, shards=2)
+    # The first shard to get here kills the cigen that runs it.
+    kill = f"mkdir {tmp_path}/killed 2>/dev/null && kill -9 $PPID && exit 1"
+    ready(project.edit("make && cp", f"{kill}; make && cp"))
+
+    run = act.run(project, "push")
+
+    (killed,) = run.failed()
+    assert killed.startswith("shard-") and len(run.ran("shard")) == 2, run.log
+    assert run.status == 0 and published(act) == {APP}
+    assert re.search(r"ccache: [45] hits", run.logs[f"build-many-box-cpu-{PY}"])

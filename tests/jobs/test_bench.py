@@ -8,7 +8,9 @@ import pytest
 from cigen.diagnostics import Failed
 from cigen.jobs import bench_output
 from cigen.machine import gpu_exclusivity
+from cigen.machine.compilers import WrongRunner
 from rig.projects import A100, APP, PY
+from rig.runs import planned
 from rig.tools import sh
 
 SITE = '$(echo "$VIRTUAL_ENV"/lib/*/site-packages)'
@@ -119,13 +121,8 @@ def test_another_configuration_is_the_baseline_and_is_built_for_it(timed):
     (found,) = timed.json("run", f"{APP}-fast-on")["measurements"]
     assert (found["baseline"], found["metrics"][0]["verdict"]) == (f"{APP}-fast-off", "faster")
     assert {c["id"]: c["baseline"] for c in timed.json("plan")["configurations"]}[f"{APP}-fast-off"] == "stable"
-    needs = timed.workflow()["jobs"][f"bench-{APP}-fast-on"]["needs"]
-    assert needs == [
-        "plan",
-        f"test-{APP}-fast-on",
-        f"build-base-box-cpu-{PY}-fast-off",
-        f"build-leaf-box-cpu-{PY}-fast-off",
-    ]
+    needs = planned(timed)[f"bench-{APP}-fast-on"]["needs"]
+    assert needs == [f"test-{APP}-fast-on", f"build-base-box-cpu-{PY}-fast-off", f"build-leaf-box-cpu-{PY}-fast-off"]
 
 
 def test_the_official_wheels_are_the_baseline_only_under_names_that_are_known_to_be_theirs(timed, links):
@@ -222,6 +219,17 @@ def test_a_gpu_that_stays_busy_is_a_failure_of_the_infrastructure(timed, gpu, mo
     gpu(A100, processes="GPU-bb11, 4242\n")
     (job,) = (job for job in timed.json("run", status=1)["jobs"] if job["result"] == "failed")
     assert (job["job"], job["infrastructure"], job["detail"]) == ("bench", True, "the GPU is shared with process 4242")
+
+
+@pytest.mark.parametrize(("load", "is_shared"), [("97 %", True), ("0 %", False), ("[N/A]", False)])
+def test_a_process_of_another_container_shows_by_its_load(gpu, monkeypatch, load, is_shared):
+    monkeypatch.setattr(gpu_exclusivity, "_LONGEST_WAIT", 0)
+    monkeypatch.setattr(gpu_exclusivity, "_LOAD_FADES", 0)
+    (gpu(A100) / "load").write_text(f"GPU-aa00, 0 %\nGPU-bb11, {load}\n")
+    with pytest.raises(WrongRunner, match="another container") if is_shared else nullcontext():
+        assert gpu_exclusivity.measure_alone(lambda: 1, has_gpus=True) == 1
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    assert gpu_exclusivity.measure_alone(lambda: 1, has_gpus=True) == 1
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 import pytest
 
 from rig.native import INTO, native
+from rig.objects import many_objects
 from rig.tools import need
 
 CMAKE = """
@@ -41,3 +42,10 @@ def test_a_build_without_cmake_stops_at_its_first_compilation(project, tmp_path,
 
 def test_a_build_whose_dependency_is_not_built_is_skipped(pair):
     assert list(pair.results("build", "--configure-only").values()) == ["done", "skipped"]
+
+
+def test_a_file_that_cmake_compiles_while_it_configures_does_not_end_the_step(tmp_path, wheelhouse):
+    project = many_objects(tmp_path / "project", "cmake", 1, "none")
+    probe = "execute_process(COMMAND ${CMAKE_C_COMPILER} ${CMAKE_SOURCE_DIR}/generate.c -o probe COMMAND_ERROR_IS_FATAL ANY)"
+    project.append(f'{probe}\nmessage(FATAL_ERROR "the library is missing")\n', "many/CMakeLists.txt")
+    assert "the library is missing" in project.cigen("build", "--configure-only", status=1).stderr

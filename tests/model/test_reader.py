@@ -217,6 +217,7 @@ def places(data):
         yield from places(value)
 
 
+@pytest.mark.no_cover  # Tracing makes it much slower.
 @settings(max_examples=80)
 @given(st.lists(st.tuples(st.integers(0, 10_000), st.just("remove") | junk), min_size=1, max_size=3))
 def test_any_damage_gives_a_plan_or_located_problems(tmp_path_factory, edits):

@@ -1,32 +1,20 @@
 """What `cigen ci plan` lists for each event."""
 
 import json
-import re
+from functools import partial
 
 import pytest
 
-from rig.act import REPOSITORY, pull_request
+from rig.act import pull_request
 from rig.projects import APP, BASE, LEAF, PY, PYTHON, Project
+from rig.runs import happening
 
 NIGHTLY = f"nightly-box-cpu-{PY}"
 
 
 @pytest.fixture
 def happen(tmp_path):
-    def env(event, payload=None, branch="main", **more):
-        (tmp_path / "event.json").write_text(json.dumps(payload or {}))
-        return {
-            "GITHUB_ACTIONS": "true",
-            "GITHUB_EVENT_NAME": event,
-            "GITHUB_EVENT_PATH": str(tmp_path / "event.json"),
-            "GITHUB_REF": f"refs/heads/{branch}",
-            "GITHUB_REPOSITORY": REPOSITORY,
-            "CIGEN_STORE": str(tmp_path / "store"),
-            "CIGEN_INDEX": str(tmp_path / "index"),
-            **more,
-        }
-
-    return env
+    return partial(happening, tmp_path)
 
 
 def tested(project, env):
@@ -73,16 +61,15 @@ def test_a_second_push_cancels_only_the_jobs_whose_key_changed(pair, happen):
     assert push("notes.txt", "") == []
 
     pair.write("leaf/code.py", "VALUE = 3").commit()
-    outputs, jobs = (
-        pair.json("ci", "plan", env=happen("pull_request", pull_request(base))),
-        pair.workflow("cigen-pr.yml")["jobs"],
-    )
-
-    def cancels(job):
-        output, name = re.search(r"outputs\.(\w+).*'(.+)'", jobs[job]["concurrency"]["cancel-in-progress"]).groups()
-        return output in jobs["plan"]["outputs"] and name in outputs[output]
-
-    assert cancels(f"build-{LEAF}") and not cancels(f"build-{BASE}")
+    env = happen("pull_request", pull_request(base))
+    env |= {"CIGEN_RUN": pair.json("ci", "plan", env=env)["run"], "CIGEN_GROUP": "1"}
+    stages = pair.json("ci", "dispatch", env=env)["stages"]
+    assert [stages[name][0]["changed"] for name in ("build-1", "build-2", "test")] == [False, True, True]
+    push("leaf/code.py", "VALUE = 4")
+    overtaken = pair.json("ci", "dispatch", env=env)
+    assert list(overtaken["stages"]) == ["build-1"] and "a later push" in overtaken["blocked"][f"build-{LEAF}"]
+    concurrency = pair.workflow("cigen-pr-build.yml")["jobs"]["build"]["concurrency"]
+    assert concurrency["cancel-in-progress"] == "${{ matrix.changed }}" and "matrix.id" in concurrency["group"]
 
 
 def test_a_merge_queue_reuses_the_builds_of_its_pull_request(pair, happen):

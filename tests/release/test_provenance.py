@@ -4,7 +4,7 @@ from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 
 from cigen import digests
-from rig.projects import APP, Project
+from rig.projects import APP, PY, Project
 
 PATCH = "--- a/code.py\n+++ b/code.py\n@@ -1 +1 @@\n-VALUE = 1\n+VALUE = 7\n"
 
@@ -48,9 +48,10 @@ def test_each_wheel_says_where_it_came_from_and_the_sbom_is_valid(pair, links, t
 
 def test_a_trusted_build_hands_its_wheel_to_the_attestation_step(pair, tmp_path):
     pair.append("github: {attest: true}\n")
-    job = next(job for name, job in pair.workflow()["jobs"].items() if name.startswith("build-base"))
-    *_, build, attest = job["steps"]
-    pair.cigen(*build["run"].split()[1:], env={"GITHUB_OUTPUT": str(tmp_path / "output")})
+    job = pair.workflow("cigen-build.yml")["jobs"]["build"]
+    *_, build, attest, _ = job["steps"]
+    assert pair.workflow()["jobs"]["chain"]["permissions"] == job["permissions"]
+    pair.cigen("build", f"base-box-cpu-{PY}", env={"GITHUB_OUTPUT": str(tmp_path / "output")})
     outputs = {
         f"${{{{ steps.{build['id']}.outputs.{k} }}}}": v
         for k, v in (line.split("=") for line in (tmp_path / "output").read_text().split())

@@ -1,7 +1,6 @@
 """Common set-ups whose first run would fail, though the matrix is sound."""
 
 import json
-import os
 from pathlib import Path
 
 import pytest
@@ -9,9 +8,8 @@ import pytest
 from cigen.jobs import image
 from cigen.jobs.context import Context
 from cigen.jobs.event import Event
-from rig.act import runner_path
 from rig.projects import Project
-from rig.tools import sh
+from rig.runs import working_jobs
 
 ON_AMAZON = "store: s3://wheels/store\nindex: {url: s3://wheels/index}\n"
 
@@ -23,11 +21,21 @@ ON_AMAZON = "store: s3://wheels/store\nindex: {url: s3://wheels/index}\n"
         ("store:", "images: {registry: registry.example.com/wheels}\nstore:"),
     ],
 )
-@pytest.mark.parametrize("choice", ["control: x86-a100", "hosted: ubuntu-latest"])
-def test_a_server_of_ones_own_needs_a_choice_of_control_runner(fleet, old, new, choice):
-    assert "hosted runners" not in fleet.append(ON_AMAZON).cigen("render").stderr
-    assert "hosted runners" in fleet.edit(old, new).cigen("render").stderr
-    assert "hosted runners" not in fleet.append(f"github: {{{choice}}}\n").cigen("render").stderr
+def test_a_server_of_ones_own_is_used_from_the_fleet_unless_the_matrix_says_otherwise(fleet, old, new):
+    def control():
+        return {str(job["runs-on"]) for name, job in working_jobs(fleet).items() if name in ("plan", "publish")}
+
+    fleet.append(ON_AMAZON)
+    assert control() == {"ubuntu-latest"}
+    fleet.edit(old, new)
+    assert control() == {"['self-hosted', 'arm64-h100']"}
+    fleet.append("github: {hosted: ubuntu-latest}\n")
+    assert control() == {"ubuntu-latest"}
+
+
+def test_an_idle_runner_is_suggested_as_the_control_runner(pair):
+    assert "nothing else to do" not in pair.cigen("render").stderr
+    assert "control: spare" in pair.edit("stacks:", "  spare: {arch: x86_64}\nstacks:").cigen("render").stderr
 
 
 def test_a_control_runner_on_kubernetes_needs_an_image_with_pip(fleet):
@@ -37,16 +45,30 @@ def test_a_control_runner_on_kubernetes_needs_an_image_with_pip(fleet):
     assert "has no pip" not in fleet.edit("kubernetes", "kubernetes, image: team/runner").cigen("render").stderr
 
 
-def test_git_lfs_must_be_in_the_images(fleet):
-    assert "git-lfs" not in fleet.cigen("render").stderr
-    assert "git-lfs" in fleet.write(".gitattributes", "*.bin filter=lfs\n").cigen("render").stderr
-    assert "git-lfs" not in fleet.append("images: {packages: git-lfs}\n").cigen("render").stderr
+def test_with_git_lfs_every_image_gets_it_and_no_key_changes(fleet):
+    def have_it():
+        fleet.cigen("render")
+        return {"git-lfs" in file.read_text() for file in fleet.root.glob("runner-images/builders/*.Containerfile")}
+
+    assert have_it() == {False}
+    keys = fleet.keys()
+    fleet.write(".gitattributes", "*.bin filter=lfs\n")
+    assert have_it() == {True} and fleet.keys() == keys
+
+
+def test_torch_2_10_loads_both_halves_of_cublas_from_the_same_wheel(fleet):
+    def edited():
+        return {edit.file for build in fleet.plan().builds.values() for edit in build.edits if "cublasLt" in edit.with_}
+
+    assert edited() == {"torch/__init__.py"}
+    fleet.edit('"2.10.0"', '"2.11.0"')
+    assert edited() == set()
 
 
 def test_every_checkout_can_read_private_submodules(fleet):
     fleet.write(".gitmodules", "").append("github: {checkout-token: READ_ALL}\n")
-    for name in ("cigen.yml", "cigen-pr.yml", "cigen-promote.yml"):
-        tokens = {job["steps"][0]["with"]["token"] for job in fleet.workflow(name)["jobs"].values()}
+    for name in ("cigen.yml", "cigen-pr-chain.yml", "cigen-build.yml", "cigen-promote.yml"):
+        tokens = {job["steps"][0]["with"]["token"] for job in fleet.workflow(name)["jobs"].values() if "steps" in job}
         assert tokens == {"${{ secrets.READ_ALL || github.token }}"}
 
 
@@ -55,16 +77,6 @@ def test_the_images_sccache_is_refused_where_it_fails_unless_a_step_replaces_it(
     assert pair.problems(status=0) == []
     assert "sccache 0.16" in pair.edit('"13.0"', '"13.3"').problems()[0]["message"]
     assert pair.append("images: {steps: install-sccache}\n").problems(status=0) == []
-
-
-def test_a_job_installs_cigen_from_where_pip_is_set_to(pair, wheelhouse, tmp_path):
-    pair.cigen("render")
-    folder = pair.root / ".github/workflows/cigen"
-    env = {name: value for name, value in os.environ.items() if name != "UV_FIND_LINKS"}
-    env |= {"PIP_FIND_LINKS": f"{tmp_path} {wheelhouse}", "PATH": runner_path(tmp_path / "tools")}
-    env |= {"RUNNER_TEMP": str(tmp_path), "GITHUB_PATH": str(tmp_path / "path")}
-    sh("sh", folder / "install.sh", *folder.glob("*.whl"), env=env)
-    assert "valid" in sh(tmp_path / "cigen/bin/cigen", "validate", cwd=pair.root)
 
 
 def test_a_jobs_login_keeps_dockers_proxies_and_contexts_and_leaves_its_file_alone(fleet, tmp_path, monkeypatch):

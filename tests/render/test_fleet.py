@@ -10,9 +10,14 @@ import pytest
 import yaml
 
 from cigen import digests
+from cigen.plan import jobs
+from rig import daemons
 from rig.github import TOKEN
+from rig.images import debian
 from rig.projects import Project
-from rig.tools import need, sh
+from rig.runs import for_runner, planned, working_jobs
+from rig.servers import Network
+from rig.tools import REPOSITORY, need, sh
 
 
 @pytest.fixture
@@ -29,15 +34,20 @@ def builders(project):
 
 def test_each_distinct_toolchain_gets_a_containerfile_with_shared_layers_first(fleet):
     found = builders(fleet.edit('"12.8"', '["12.1", "13.0"]').edit("USE_MPI: false", "BLAS: OpenBLAS"))
-    found = {name.rpartition("-")[0]: text for name, text in found.items() if "-cu" in name}
-    toolchains = ("cu121-gcc12", "cu130-gcc13")
+    found = {name: text for name, text in found.items() if "-cu" in name}
     assert set(found) == {
-        f"{arch}-{tools}-py{python}" for arch in ("aarch64", "x86-64") for tools in toolchains for python in (310, 312)
+        f"{arch}-{tools}" for arch in ("aarch64", "x86-64") for tools in ("cu121-gcc12", "cu130-gcc13")
     }
-    one, other = (found[f"x86-64-cu130-gcc13-py{python}"].splitlines() for python in (310, 312))
-    assert one[2] == "FROM docker.io/nvidia/cuda:13.0.2-devel-rockylinux8"
-    assert [line.split('"')[5] for line in one if line.startswith("RUN") and line not in other] == ["interpreter"]
-    assert "linux-aarch64" in found["aarch64-cu130-gcc13-py310"]
+    lines = found["x86-64-cu130-gcc13"].splitlines()
+    assert lines[2] == "FROM docker.io/nvidia/cuda:13.0.2-devel-rockylinux8"
+    steps = [json.loads(line[4:])[2:] for line in lines if line.startswith("RUN")]
+    assert steps[-3:-1] == [["interpreter", "3.10"], ["interpreter", "3.12"]] and "openblas-devel" in steps[-1][-1]
+    assert "linux-aarch64" in found["aarch64-cu130-gcc13"]
+
+
+def test_the_shipped_matrix_needs_few_builds_and_images():
+    plan = Project(REPOSITORY).plan()
+    assert (len(plan.builds), len({tools.generated for tools in plan.toolchains})) == (28, 4)
 
 
 def test_what_enters_an_image_moves_its_tag_and_only_the_toolchain_moves_keys(fleet):
@@ -50,7 +60,7 @@ def test_what_enters_an_image_moves_its_tag_and_only_the_toolchain_moves_keys(fl
     fleet.append("cache: sccache\n")
     assert not state()[0] & tags and state()[1] == keys
     fleet.append("recipes: {flash-attn: {system-packages: libfoo-dev}}\n")
-    assert len(state()[0]) == 8 and len(state()[1] & keys) == 4, "torch is built without it, and stays"
+    assert len(state()[0]) == 2 and len(state()[1] & keys) == 4, "torch is built without it, and stays"
     fleet.append("images: {base: 'nvcr.example.com/cuda:{cuda}', steps: ['echo \"a\"\n\n  FROM <<x $HOME']}\n")
     assert not state()[1] & keys
     for text in builders(fleet).values():
@@ -64,21 +74,22 @@ def test_what_enters_an_image_moves_its_tag_and_only_the_toolchain_moves_keys(fl
 def test_a_ready_made_image_is_used_as_it_is_even_by_a_build_that_needs_no_cuda(fleet):
     fleet.append("    image: 'team/builder:{cuda_tag}'\nrecipes: {torch: {build: {cuda-independent: true}}}\n")
     assert builders(fleet) == {}
-    assert {job["container"]["image"] for job in fleet.workflow()["jobs"].values() if "container" in job} == {
-        "team/builder:cu128"
-    }
+    assert {job["image"] for job in planned(fleet).values() if job["kind"] != "publish"} == {"team/builder:cu128"}
 
 
 def test_images_are_built_natively_before_the_jobs_that_run_in_them(everything):
-    jobs = everything.workflow()["jobs"]
-    images = {name: job for name, job in jobs.items() if name.startswith("image-")}
-    assert {
-        ("aarch64" in name, str(job["runs-on"]).count("arm64-h100"), "container" in job) for name, job in images.items()
-    } == {(True, 1, False), (False, 0, False)}
-    for job in jobs.values():
-        if "fromJSON" in (image := job.get("container", {}).get("image", "")):
-            assert "image-" + image.split("'")[1] in set(job["needs"]) & set(images)
-            assert job["steps"][-1]["if"] == "${{ always() }}" and "chown" in job["steps"][-1]["run"]
+    plan = everything.plan()
+    work = jobs.jobs(plan, list(plan.configurations.values()), publishing=True)
+    images = {job.id: job for job in work if job.kind == "image"}
+    assert {("aarch64" in name, job.runner == "arm64-h100") for name, job in images.items()} == {
+        (True, True),
+        (False, False),
+    }
+    assert all(f"image-{job.image.id}" in set(job.needs) & set(images) for job in work if job.image)
+    rendered = working_jobs(everything)
+    assert "container" not in rendered["image"]
+    for kind in ("shared", "build", "test", "bench"):
+        assert "always()" in rendered[kind]["steps"][-1]["if"] and "chown" in rendered[kind]["steps"][-1]["run"]
 
 
 def test_the_scale_set_its_job_pod_and_the_workflow_fit_together(everything):
@@ -104,9 +115,12 @@ def test_the_scale_set_its_job_pod_and_the_workflow_fit_together(everything):
         == [volume["name"] for volume in pod["volumes"]]
         == ["shared-memory", "cache"]
     )
-    job = next(job for name, job in everything.workflow()["jobs"].items() if name.startswith("test-train-lts-x86"))
-    assert job["runs-on"] == {"group": values["runnerGroup"], "labels": [values["runnerScaleSetName"]]}
-    assert not {"options", "volumes"} & set(job["container"])
+    job = working_jobs(everything)["test"]
+    assert for_runner(job["runs-on"], "x86-a100") == {
+        "group": values["runnerGroup"],
+        "labels": [values["runnerScaleSetName"]],
+    }
+    assert "volumes" not in job["container"] and "--gpus" not in for_runner(job["container"]["options"], "x86-a100")
 
 
 def test_without_job_containers_the_runners_own_pod_gets_the_gpu(fleet):
@@ -143,6 +157,10 @@ def test_the_units_pass_systemds_own_check(everything):
 
 @pytest.fixture
 def registration(network, tmp_path):
+    return prepared_registration(network, tmp_path)
+
+
+def prepared_registration(network, tmp_path, more=""):
     """What the script needs: an API, a token, and a release whose runner prints what it was given."""
     url, state = network.github()
     reply = {"status": 201, "body": {"runner": {"id": 23}, "encoded_jit_config": "ZXhhbXBsZQ=="}}
@@ -151,7 +169,8 @@ def registration(network, tmp_path):
     with tarfile.open(archive, "w:gz") as release:
         script, entry = (
             b'#!/bin/sh\necho "$ACTIONS_RUNNER_INPUT_JITCONFIG [${GITHUB_TOKEN_FILE:-}]" $(ls -A)\ntouch leftover\n'
-            b'[ -z "${REFUSED:-}" ] || [ -z "${ACTIONS_RUNNER_RETURN_VERSION_DEPRECATED_EXIT_CODE:-}" ] || exit 7\n',
+            b'[ -z "${REFUSED:-}" ] || [ -z "${ACTIONS_RUNNER_RETURN_VERSION_DEPRECATED_EXIT_CODE:-}" ] || exit 7\n'
+            + more.encode(),
             tarfile.TarInfo("run.sh"),
         )
         entry.size, entry.mode = len(script), 0o755
@@ -242,3 +261,28 @@ def test_the_batch_script_registers_outside_the_container_and_runs_inside(everyt
         "#SBATCH --partition=gpu\n#SBATCH --account=ml\n#SBATCH --nodes=1\n#SBATCH --gres=gpu:1\n"
         in (folder / "runner.sbatch").read_text()
     )
+
+
+def test_slurm_runs_the_batch_script_and_apptainer_hides_the_token(pair, tmp_path):
+    deploy = "{kind: slurm, partition: work, time: 1h}"
+    pair.edit("isolation: host", f"isolation: host, cpus: 2, memory: 1GB, deploy: {deploy}")
+    pair.append(f"store: {tmp_path}/store\n").cigen("render")
+    (tmp_path / "store").mkdir()
+    folder, tools = pair.root / "runner-images/runners/box", REPOSITORY / ".tools/conda/bin"
+    looks = f"cat {tmp_path}/token; echo inside > {tmp_path}/store/seen\n"
+    with Network(tmp_path / "private", private=True) as private:
+        env, state = prepared_registration(private, tmp_path, looks)
+        env |= daemons.slurm(private)
+        # Root lacks a capability here that Apptainer asks for. In a user namespace it runs as it does for a user.
+        env |= {"RUNNER_IMAGE": str(debian()), "APPTAINER_USERNS": "1", "PATH": f"{env['PATH']}:{tools}"}
+        done = subprocess.run([*private.prefix, "sbatch", "--wait", "runner.sbatch"], cwd=folder, env=env, timeout=300)
+        job = private.sh("scontrol", "show", "job", env=env)
+    log = next(folder.glob("slurm-*.out")).read_text()
+    assert done.returncode == 0 and "ZXhhbXBsZQ== [] run.sh" in log, log
+    assert TOKEN not in log and "token: No such file" in log
+    assert (tmp_path / "store/seen").read_text() == "inside\n"
+    assert all(
+        word in job for word in ("JobName=cigen-box", "CPUs/Task=2", "MinMemoryNode=1G", "TimeLimit=01:00:00")
+    ), job
+    (registered,) = (body for method, _, body in json.loads(state.read_text())["requests"] if method == "POST")
+    assert registered["labels"] == ["self-hosted", "box"]

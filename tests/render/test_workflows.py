@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import sys
 
@@ -7,9 +8,9 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cigen.diagnostics import BadInput
-from cigen.render import emit, limits
-from rig.projects import Project
+from cigen.render import emit
+from rig.projects import Project, large_matrix
+from rig.runs import for_runner, happening, planned, working_jobs
 from rig.tools import REPOSITORY, lint, sh
 
 EXAMPLES = sorted(folder.name for folder in (REPOSITORY / "examples").iterdir())
@@ -45,10 +46,13 @@ def test_awkward_text_stays_text(pair):
     matrix["runners"]["box"]["labels"] = labels
     matrix["steps"] = {"build": {"before": {"name": "- *x", "run": script, "env": {"A": "089", "B": "\tx\n\x85"}}}}
     matrix["recipes"]["leaf"]["test"] = "echo ${{ secrets.X }}"
-    job = list(pair.matrix(yaml.safe_dump(matrix).encode()).workflow()["jobs"].values())[1]
+    job = working_jobs(pair.matrix(yaml.safe_dump(matrix).encode()))["build"]
     assert job["runs-on"] == labels
     assert job["steps"][1] == {"name": "- *x", "env": {"A": "089", "B": "\tx\n\x85"}, "run": script}
-    assert "secrets.X" not in pair.read(".github/workflows/cigen.yml")
+    assert not any(b"secrets.X" in text for name, text in generated(pair).items() if name.endswith(".yml"))
+    lint(pair)
+    matrix["runners"]["other"] = {"arch": "aarch64", "group": "a }} b"}
+    assert for_runner(working_jobs(pair.matrix(yaml.safe_dump(matrix).encode()))["build"]["runs-on"], "box") == labels
     lint(pair)
 
 
@@ -57,56 +61,106 @@ def test_awkward_text_stays_text(pair):
 def test_any_string_reads_back_the_same_in_yaml_1_1_and_1_2(text):
     from ruamel.yaml import YAML
 
-    data = {"a": text, "b": [text, "c"], "d": [{"e": text, text: "f"}]}
+    data = {"a": text, "b": [text, "c"], "d": [{"e": text, text: "f"}], "g": emit.Flow({text: {"h": text}})}
     dumped = emit.dump(data)
     assert yaml.safe_load(dumped) == data == YAML(typ="safe").load(dumped)
 
 
-def test_jobs_run_where_the_matrix_says_with_exact_needs(fleet):
+def test_jobs_run_where_the_matrix_says_with_exact_needs(fleet, tmp_path):
     fleet.edit("memory: 256GB}", "build-on: big}\n  big: {arch: x86_64, labels: [linux, big], group: builders}")
-    jobs = fleet.append("store: /mnt/store\n").workflow()["jobs"]
-    build, test = (
-        jobs["build-flash-attn-x86-a100-cu128-py310".replace("x86-a100", "big")],
-        jobs["test-train-x86-a100-cu128-py310"],
-    )
-    assert build["runs-on"] == jobs["plan"]["runs-on"] == {"group": "builders", "labels": ["linux", "big"]}
-    assert build["needs"] == ["plan", "image-x86-64-cu128-gcc13-py310", "build-torch-big-cu128-py310"]
-    assert build["timeout-minutes"] == 26 * 60
-    assert test["runs-on"] == ["self-hosted", "x86-a100"]
-    assert "--gpus all" in test["container"]["options"] and "--gpus" not in build["container"]["options"]
-    assert "/mnt/store:/mnt/store" in build["container"]["volumes"]
-    assert set(jobs["gate"]["needs"]) == set(jobs) - {"gate", "report"}
+    todo, jobs = planned(fleet), working_jobs(fleet)
+    build, test = todo["build-flash-attn-big-cu128-py310"], todo["test-train-x86-a100-cu128-py310"]
+    assert for_runner(jobs["build"]["runs-on"], build["runner"]) == {"group": "builders", "labels": ["linux", "big"]}
+    assert jobs["plan"]["runs-on"] == {"group": "builders", "labels": ["linux", "big"]}
+    assert build["needs"] == ["image-x86-64-cu128-gcc13", "build-torch-big-cu128-py310"]
+    assert build["minutes"] == 26 * 60
+    assert for_runner(jobs["test"]["runs-on"], test["runner"]) == ["self-hosted", "x86-a100"]
+    assert "--gpus all" in for_runner(jobs["test"]["container"]["options"], test["runner"])
+    assert "--gpus" not in jobs["build"]["container"]["options"]
+    assert f"{tmp_path}/store:{tmp_path}/store" in jobs["build"]["container"]["volumes"]
+    assert jobs["gate"]["needs"] == ["plan", "image", "shared", "chain"]
+    lint(fleet)
 
 
 def test_the_pull_request_workflow_can_neither_publish_nor_reach_what_is_trusted(fleet):
-    fleet.append("images: {registry: registry.example.com/team}\n").append(
+    fleet.append("images: {registry: quay.io/team}\n").append(
         "store: s3://bucket/store\nindex: s3://bucket/index\ncache: {remote: 'redis://cache', directory: /c}\n"
     )
     trusted, untrusted = fleet.workflow(), fleet.workflow("cigen-pr.yml")
-    assert set(untrusted["on"]) == {"pull_request", "merge_group"} and set(trusted["on"]) == {
-        "push",
-        "workflow_dispatch",
-    }
-    text = fleet.read(".github/workflows/cigen-pr.yml")
-    assert not any(
-        word in text
-        for word in ("publish", "environment:", "secrets.CIGEN_S3", "secrets.CIGEN_CACHE", "secrets.CIGEN_REG", "/c:")
+    assert set(untrusted["on"]) == {"pull_request", "merge_group"}
+    assert set(trusted["on"]) == {"push", "workflow_dispatch"}
+    text = "".join(fleet.read(f".github/workflows/cigen-pr{part}.yml") for part in ("", "-chain", "-build"))
+    for word in ("publish", "environment:", "secrets.CIGEN_S3", "secrets.CIGEN_CACHE", "secrets.CIGEN_REG", "/c:"):
+        assert word not in text
+    assert set(re.findall(r"uses: \./\S+/(\S+)", text)) == {"cigen-pr-chain.yml", "cigen-pr-build.yml"}
+    for job in working_jobs(fleet).values():
+        assert job["environment"] == "cigen-trusted" and job["permissions"] == {"contents": "read"}
+        assert "concurrency" not in job, "a group would cancel a waiting publication"
+    jobs = working_jobs(fleet, "cigen-pr")
+    assert {name for name, job in jobs.items() if job["permissions"] != {"contents": "read"}} == {"report"}
+    assert trusted["permissions"] == untrusted["permissions"] == {}
+    assert jobs["plan"]["runs-on"] == "ubuntu-latest"
+
+
+def test_our_registrys_password_never_goes_to_that_of_a_ready_made_image(fleet, tmp_path):
+    assert "credentials" not in working_jobs(fleet)["build"]["container"]
+    fleet.append("    image: 'nvcr.example.com/builder:1'\nimages: {registry: registry.example.com/team}\n")
+    jobs = working_jobs(fleet)
+    for kind in ("shared", "build", "test", "bench"):
+        assert "credentials" in jobs[kind]["container"] and "credentials" not in jobs[f"{kind}-ready-made"]["container"]
+    planned(fleet)
+    env = happening(tmp_path, CIGEN_COMMITS="{}", CIGEN_GROUP="1")
+    env["CIGEN_RUN"] = fleet.json("ci", "plan", env=env)["run"]
+    stages = set(fleet.json("ci", "dispatch", env=env)["stages"])
+    assert stages == {"publish", *(f"{name}-ready-made" for name in ("build-1", "build-2", "test", "bench"))}
+    assert stages <= set(jobs["dispatch"]["outputs"])
+    lint(fleet)
+
+
+def under_github(project):
+    project.cigen("render")
+    return {name: text for name, text in generated(project).items() if name.startswith(".github")}
+
+
+def test_two_runners_with_the_full_stack_are_short_and_no_stack_changes_them(fleet):
+    fleet.append('      nccl: "2.28.9"\n      transformer-engine: "2.15"\n').edit('["3.10", "3.12"]', '"3.12"')
+    fleet.edit(
+        "stacks:", "store: s3://bucket/store\nindex: s3://bucket/index\ncache: {remote: 'redis://cache'}\nstacks:"
     )
-    assert all(job["environment"] == "cigen-trusted" for name, job in trusted["jobs"].items() if name != "gate")
-    assert "concurrency" not in fleet.read(".github/workflows/cigen.yml"), "a group would cancel a waiting publication"
-    writers = {
-        name
-        for flow in (trusted, untrusted)
-        for name, job in flow["jobs"].items()
-        if job["permissions"] != {"contents": "read"}
-    }
-    assert writers == {"report"} and trusted["permissions"] == untrusted["permissions"] == {}
-    assert trusted["jobs"]["plan"]["runs-on"] == "ubuntu-latest"
+    before = under_github(fleet)
+    assert sum(text.count(b"\n") for name, text in before.items() if name.endswith((".yml", ".yaml"))) <= 900
+    assert len(fleet.plan().configurations) == 2
+    fleet.edit('python: "3.12"', 'python: ["3.11", "3.12"]').edit("USE_CUSPARSELT: true", "USE_CUSPARSELT: [on, off]")
+    assert len(fleet.plan().configurations) == 8 and under_github(fleet) == before
+    fleet.edit('"2.15"', '"2.14"').append(
+        "  cpu: {runner: x86-a100, python: '3.13', cuda: none, packages: {torch: 2.14.1}}\n"
+    )
+    assert under_github(fleet) == before
+
+
+def test_a_thousand_configurations_render_the_same_workflows_as_two_hundred(project):
+    assert under_github(project.matrix(large_matrix(1000))) == under_github(project.matrix(large_matrix(200)))
+
+
+def test_the_parts_of_a_split_workflow_are_removed_and_the_required_check_keeps_its_name(fleet):
+    for name in ("cigen.yml", "cigen-part-1.yml", "cigen-pr-part-12.yml"):
+        fleet.write(f".github/workflows/{name}", "# Generated by cigen: do not edit. To regenerate: cigen render\n")
+    assert fleet.workflow("cigen-pr.yml")["jobs"]["gate"]["name"] == "cigen gate"
+    assert not list(fleet.root.glob(".github/workflows/*part*"))
+
+
+def test_a_chain_has_a_stage_for_each_depth_of_builds(pair):
+    for number in range(1, 4):
+        pair.package(f"p{number}").edit("packages: {", f"packages: {{p{number}: {{}}, ")
+        pair.append(
+            f"  p{number}: {{source: {{path: p{number}}}, needs: [{f'p{number - 1}' if number > 1 else 'leaf'}]}}\n"
+        )
+    assert pair.workflow("cigen-chain.yml")["jobs"]["test"]["needs"][-1] == "build-5"
 
 
 def test_an_action_pin_can_be_overridden(fleet):
     pin = "mirror/checkout@" + "1" * 40
-    jobs = fleet.append(f"github: {{actions: {{actions/checkout: {pin}}}}}\n").workflow()["jobs"]
+    jobs = working_jobs(fleet.append(f"github: {{actions: {{actions/checkout: {pin}}}}}\n"))
     assert {job["steps"][0]["uses"] for job in jobs.values()} == {pin}
 
 
@@ -145,8 +199,8 @@ def test_output_is_the_same_whatever_the_hash_seed_the_folder_and_the_order(tmp_
 def test_check_prints_a_diff_and_writes_nothing(fleet):
     fleet.cigen("render")
     before = generated(fleet)
-    result = fleet.edit('"3.10", ', "").cigen("render", "--check", status=1)
-    assert "-  build-torch-x86-a100-cu128-py310:" in result.stdout
+    result = fleet.append("github: {environment: other}\n").cigen("render", "--check", status=1)
+    assert "+    environment: other" in result.stdout
     assert generated(fleet) == before
 
 
@@ -163,6 +217,8 @@ def test_stale_files_of_its_own_go_and_all_others_stay(fleet):
     ours = {name.removeprefix(".github/workflows/") for name in generated(fleet).keys() - second.keys()}
     assert {name.partition("/")[0] for name in ours} == {
         "renamed.yml",
+        "renamed-build.yml",
+        "renamed-chain.yml",
         "renamed-promote.yml",
         "renamed-rollback.yml",
         "renamed",
@@ -189,7 +245,7 @@ def test_an_error_while_writing_leaves_the_old_output_whole(fleet, monkeypatch, 
         real(*arguments, **options)
 
     monkeypatch.setattr(os, "replace", replace)
-    assert "No space left" in fleet.edit('"3.10", ', "").cigen("render", status=1).stderr
+    assert "No space left" in fleet.append("github: {environment: other}\n").cigen("render", status=1).stderr
     assert generated(fleet) == before
 
 
@@ -205,25 +261,6 @@ def test_an_error_while_writing_leaves_the_old_output_whole(fleet, monkeypatch, 
 def test_githubs_limits_are_enforced_before_anything_is_written(fleet, addition, words):
     assert words in fleet.append(addition).cigen("render", status=2).stderr
     assert generated(fleet) == {}
-
-
-def nested(depth):
-    return {"a": nested(depth - 1)} if depth else "x"
-
-
-@pytest.mark.parametrize(
-    ("jobs", "words"),
-    [
-        ({"a": {"needs": ["b"] * 50_000}}, "YAML events"),
-        ({"a": nested(50)}, "nest deeper"),
-        ({"a" * 100: {}}, "job id"),
-        ({"a": {}, "A": {}}, "job id"),
-        ({f"job-{n:090}": {} for n in range(400)}, "gate"),
-    ],
-)
-def test_limits_that_no_matrix_reaches_easily(jobs, words):
-    with pytest.raises(BadInput, match=words):
-        limits.serialize("x.yml", {}, (limits.measure(*pair) for pair in jobs.items()))
 
 
 def test_the_copy_of_cigen_is_committed_though_wheels_are_ignored_and_lfs_files_are_fetched(pair):

@@ -18,6 +18,7 @@ from cigen.model.source import Source
 from cigen.render import images
 from cigen.resolve import git_remotes, registry
 from rig.projects import BASE, Project
+from rig.runs import planned
 from rig.tools import sh
 
 
@@ -49,10 +50,10 @@ def test_an_image_is_pinned_to_its_digest_in_keys_and_workflows(pair, network):
     pair.cigen("lock")
     keys, second = pair.keys(), push_image(host, "team/builder", "cpu", "second")
     pair.cigen("lock")
-    assert pair.workflow()["jobs"][f"build-{BASE}"]["container"]["image"] == f"{image}@{first}"
+    assert planned(pair)[f"build-{BASE}"]["image"] == f"{image}@{first}"
 
     pair.cigen("lock", "--update")
-    assert pair.workflow()["jobs"][f"build-{BASE}"]["container"]["image"] == f"{image}@{second}"
+    assert planned(pair)[f"build-{BASE}"]["image"] == f"{image}@{second}"
     assert pair.keys()[BASE] != keys[BASE]
 
 

@@ -139,7 +139,7 @@ class Network(ExitStack):
         self.wait_for(port)
         return f"http://127.0.0.1:{port}", state
 
-    def s3(self):
+    def s3(self, *options):
         """seaweedfs with the bucket `wheels`. A pull request may read it all, and write to store/scratch alone."""
         rights = {"trusted": ["Admin"], "scratch": ["Read:wheels", "List:wheels", "Write:wheels/store/scratch/*"]}
         identities = [
@@ -156,6 +156,7 @@ class Network(ExitStack):
             *(need("weed"), "server", f"-dir={data}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"),
             *("-master.volumeSizeLimitMB=1024", "-volume.max=40", "-s3", f"-s3.config={config}", "-s3.port.iceberg=0"),
             *(f"-{name}={port}" for name, port in ports.items()),
+            *options,
             cwd=data,
         )
         self.wait_for(ports["s3.port"])

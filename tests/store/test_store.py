@@ -271,17 +271,6 @@ def test_a_store_out_of_reach_stops_a_job_before_it_builds(pair, s3_endpoint, fa
     assert ("no answer from" if fault == "dead server" else "refused the credentials") in said
 
 
-def test_a_runner_that_lacks_the_mount_says_so(pair, tmp_path):
-    env = {
-        "GITHUB_ACTIONS": "true",
-        "GITHUB_EVENT_NAME": "push",
-        "GITHUB_JOB": f"build-{BASE}",
-        "CIGEN_STORE": str(tmp_path / "mnt"),
-    }
-    assert "Mount the same directory" in pair.cigen("build", BASE, env=env, status=1).stderr
-    assert not (tmp_path / "mnt").exists()
-
-
 def test_a_store_that_is_a_file_is_named_as_the_cause(pair):
     with pytest.raises(Failed, match="Not a directory"):
         Store(backend.connect("base/code.py", pair.root, None)).open_for_writing()

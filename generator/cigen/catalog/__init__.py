@@ -6,6 +6,7 @@ package goes into the `rules` of its recipe, and what upstream published into `r
 It may import `model`.
 """
 
+import re
 import tomllib
 from collections.abc import Iterable
 from functools import cache
@@ -19,6 +20,7 @@ from cigen.model.rule import Toolkit
 BUILT_IN = "<built-in>"  # Stands for the catalog's folder in messages.
 
 _HERE = Path(__file__).parent
+CONSTRAINTS = _HERE / "constraints.txt"  # The libraries that jobs install. `./dev pin` writes it.
 _RELATIONS = ("libraries", "needs", "run-needs")
 
 
@@ -31,6 +33,12 @@ def _facts(name: str) -> dict[str, Any]:
 def gpus() -> dict[str, str]:
     """Compute capability by model."""
     return {model: capability for capability, models in _facts("gpus").items() for model in models}
+
+
+@cache
+def packaging_tools() -> dict[str, str]:
+    """The versions of those of cigen's libraries that change a wheel's bytes."""
+    return dict(re.findall(r"^(auditwheel|patchelf)==(\S+)", CONSTRAINTS.read_text(encoding="utf-8"), re.MULTILINE))
 
 
 def last_driver(capability: str) -> str | None:

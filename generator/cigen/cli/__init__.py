@@ -8,32 +8,24 @@ It may import every other package.
 
 import signal
 import sys
-from importlib import import_module
+from gc import freeze, set_threshold  # In this package, gc is the command.
 from types import FrameType
 
 import click
 
 from cigen import __version__
+from cigen.cli.lazy_group import LazyGroup
 from cigen.cli.options import project_options, verbose_option
 from cigen.diagnostics import CigenError, Problem, show
 
 _COMMANDS = (
     *("init", "validate", "plan", "explain", "render", "lock", "schema"),
     *("build", "test", "bench", "publish", "run", "fetch", "inspect", "compare"),
-    *("status", "promote", "rollback", "history", "export", "gc", "doctor", "completion", "ci"),
+    *("status", "promote", "rollback", "history", "export", "usage", "gc", "doctor", "completion", "ci"),
 )
 
 
-class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
-            return None
-        command: click.Command = import_module(f"cigen.cli.{cmd_name}").command
-        return command
-
+class _Commands(LazyGroup):
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
@@ -47,7 +39,11 @@ class _Commands(click.Group):
             ctx.exit(1)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    cls=_Commands,
+    locations={name: f"{name}.command" for name in _COMMANDS},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(__version__, prog_name="cigen")
 @verbose_option
 @project_options
@@ -73,4 +69,9 @@ def main() -> None:
         signal.signal(signal.SIGHUP, _interrupt)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    cigen(prog_name="cigen")
+    # Planning makes a million objects and frees none. Searching them for cycles would be a third of its time.
+    set_threshold(2_000_000)
+    try:
+        cigen(prog_name="cigen")
+    finally:
+        freeze()  # Python searches once more when it ends.

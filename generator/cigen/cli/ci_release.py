@@ -4,11 +4,11 @@ import os
 
 import click
 
+from cigen import ci_system
 from cigen.cli import release_commands
 from cigen.cli.options import load_plan, project_options
-from cigen.cli.release_commands import load_storage
+from cigen.cli.storage import load_storage
 from cigen.diagnostics import BadInput
-from cigen.github import client, dispatch
 from cigen.jobs import event
 from cigen.jobs.context import Context
 from cigen.release.promotion import Promoter
@@ -39,14 +39,16 @@ def review() -> None:
     promoter, inputs = _promoter(), event.current().inputs
     plan = promoter.keys.plan
     if (promotion := plan.matrix.github.promotion) and not promotion.unprotected:
+        from cigen.github import client, dispatch  # Only this job installs PyGithub.
+
         dispatch.require_reviewers(client.repository_name(plan.root, None), promotion.environment)
     proposals = promoter.propose(*release_commands.from_input(inputs.get("select", "")))
-    event.write_to("GITHUB_STEP_SUMMARY", release_tables.review(promoter, proposals))
+    ci_system.add_summary(release_tables.review(promoter, proposals))
     able = release_commands.promote(
         promoter, proposals, ready=inputs.get("ready", "").lower() == "true", dry_run=True, as_json=False
     )
     reviewed = " ".join(proposal.pinned for proposal in able if not promoter.is_finished(proposal))
-    event.write_to("GITHUB_OUTPUT", f"releases={reviewed or NOTHING}\n")
+    ci_system.set_outputs({"releases": reviewed or NOTHING})
 
 
 @click.command("promote")

@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from cigen.cli.options import json_option, known_recipes, print_json, project_options, wheel_type
-from cigen.cli.release_commands import load_storage
+from cigen.cli.storage import load_storage
 from cigen.diagnostics import BadInput
 from cigen.release import build_inputs
 from cigen.report import tables

@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from cigen.cli.options import complete_ids, json_option, print_json, project_options
-from cigen.cli.release_commands import load_storage
+from cigen.cli.storage import load_storage
 from cigen.release import export
 
 

@@ -1,7 +1,7 @@
 import click
 
 from cigen.cli.options import ids_argument, json_option, print_json, project_options
-from cigen.cli.release_commands import load_storage
+from cigen.cli.storage import load_storage
 from cigen.report import release_tables
 
 

@@ -1,6 +1,6 @@
 """What build, test, bench, publish and run have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import click
@@ -10,9 +10,11 @@ from cigen.files import hide_from_git
 from cigen.jobs import baselines, event
 from cigen.jobs.context import Context
 from cigen.machine import workspace
+from cigen.model.run_plan import Kind
 from cigen.pipeline import execution, requested
-from cigen.pipeline.execution import Options
-from cigen.plan.jobs import Job, Kind
+from cigen.pipeline.execution import JobOutcome, Options
+from cigen.plan.jobs import Job
+from cigen.plan.shares import Shard
 from cigen.report import job_results, pages
 
 
@@ -25,6 +27,7 @@ def work(
     again: bool = False,
     configure_only: bool = False,
     baseline: str | None = None,
+    shard: Shard | None = None,
 ) -> None:
     current_event = event.current()
     context = Context(load_plan(warnings=not current_event.in_workflow), current_event)
@@ -32,15 +35,21 @@ def work(
     with context.plan.worktree.snapshot(workspace.home()):
         chosen = requested.asked_for(context, kinds, ids, selectors)
         logs = None if is_verbose() or current_event.in_workflow else _log_folder(context.plan.root)
-        run_jobs(context, chosen, Options(again, configure_only, chosen_baseline, logs), as_json=as_json)
+        run_jobs(context, chosen, Options(again, configure_only, chosen_baseline, logs, shard), as_json=as_json)
 
 
 def run_jobs(context: Context, chosen: list[Job], options: Options, *, as_json: bool) -> None:
+    show_outcomes(context, execution.execute(context, chosen, options), options, as_json=as_json)
+
+
+def show_outcomes(context: Context, coming: Iterable[JobOutcome], options: Options, *, as_json: bool) -> None:
     outcomes = []
-    for outcome in execution.execute(context, chosen, options):
+    for outcome in coming:
         outcomes.append(outcome)
         click.echo(job_results.line(outcome), err=as_json)
     if released := [o.job.subject.id for o in outcomes if o.job.kind == "publish" and o.state in ("done", "reused")]:
+        if not context.event.in_workflow and any(outcome.state == "done" for outcome in outcomes):
+            pages.refresh_usage(context.storage)  # In a workflow, the report job does.
         pages.refresh(context.storage, released)
     if as_json:
         print_json(job_results.as_json(outcomes))

@@ -39,7 +39,9 @@ def command(ids: tuple[str, ...], selectors: tuple[str, ...], base: str | None, 
     changes = rebuilds.rebuilds(plan, [b for b in plan.builds_of(chosen) if keys.packaging(b) not in other.keys], other)
     if as_json:
         listed = [{"id": rebuild.build.id, **tables.rebuild_json(rebuild)} for rebuild in changes]
-        print_json(tables.plan_json(keys, chosen) | {"rebuilds": listed})
+        print_json(
+            tables.plan_json(keys, chosen) | {"rebuilds": listed, "expected_wall_seconds": tables.wall_seconds(changes)}
+        )
     elif chosen:
         click.echo(table([(c.id,) for c in chosen], "configuration to test") + "\n")
         click.echo(tables.rebuilds_text(changes))

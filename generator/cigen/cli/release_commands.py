@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 
 import click
 
-from cigen.cli.options import print_json, project_location
-from cigen.diagnostics import BadInput, Failed
+from cigen.cli.options import print_json
+from cigen.cli.storage import load_storage
+from cigen.diagnostics import BadInput
 from cigen.jobs import event
-from cigen.plan import project, selection
+from cigen.plan import selection
 from cigen.release import rollback, undo
 from cigen.release.promotion import Promoter, Proposal, promotable
 from cigen.release.storage import Storage
@@ -16,20 +17,15 @@ from cigen.report import pages, release_tables
 from cigen.report.layout import table
 
 
-def load_storage() -> Storage:
-    """For commands that need no plan."""
-    root, matrix = project_location()
-    return Storage(root.resolve(), project.readable_part(root, matrix), event.current().in_workflow, None, matrix)
-
-
 def require_choice(ids: Sequence[str], selectors: Sequence[str], everything: bool) -> None:
     if everything == any(word.strip() for word in (*ids, *selectors)):
         raise BadInput("say which configurations, in one way", "Give their ids, or --select SELECTOR, or --all.")
 
 
 def require_trust() -> None:
-    if not event.current().trusted:
-        raise Failed("a pull request cannot update a channel")
+    current_event = event.current()
+    if not (current_event.is_unknown_ci and load_storage().is_local):
+        current_event.require_trust()
 
 
 def as_input(ids: Sequence[str], selectors: Sequence[str]) -> str:

@@ -9,7 +9,7 @@ from cigen.cli.options import (
     project_options,
     reason_option,
 )
-from cigen.cli.release_commands import load_storage
+from cigen.cli.storage import load_storage
 from cigen.diagnostics import BadInput
 from cigen.render.release_workflows import UNDO
 

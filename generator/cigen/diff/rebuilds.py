@@ -36,7 +36,9 @@ class Rebuild:
     stored: bool | None
     """None if the store was not asked."""
     seconds: float | None
-    """How long the last such build took."""
+    """How long the last such build took, with its shards."""
+    wall_seconds: float | None = None
+    """The same, if shards run side by side."""
 
 
 def rebuilds(plan: Plan, builds: list[Build], base: Base | None) -> list[Rebuild]:
@@ -68,7 +70,15 @@ def rebuild(context: Context, build: Build, base: Base | None, *, ask_store: boo
     is_compiled = keys.of(build) in base.compile_keys if base else bool(last and last.key == keys.of(build))
     if is_compiled and not record and (base is None or keys.packaging(build) not in base.keys):
         return Rebuild(build, [*why, "packaged again, not compiled"], False if ask_store else None, 0)
-    return Rebuild(build, why, bool(record) if ask_store else None, last.seconds if last else None)
+    stored = bool(record) if ask_store else None
+    if last is None:
+        return Rebuild(build, why, stored, None)
+    runner = context.plan.matrix.runners[build.runner]
+    shards = build.recipe.shards or runner.shards
+    side_by_side = shards if isinstance(shards, int) else runner.machine_count
+    return Rebuild(
+        build, why, stored, last.seconds + last.shard_seconds, last.seconds + last.shard_seconds / side_by_side
+    )
 
 
 def _changed_files(keys: Keys, build: Build, base: Base | None) -> list[str]:

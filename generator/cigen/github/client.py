@@ -1,28 +1,23 @@
 """A connection to GitHub's API."""
 
-import os
 import re
 from contextlib import suppress
 from pathlib import Path
 
-from cigen import process
+from cigen import ci_system, process
 from cigen.diagnostics import BadInput
 from cigen.plan.worktree import git
 from github import Auth, Github, GithubException
 
 
-def base_url() -> str:
-    return os.environ.get("GITHUB_API_URL", "https://api.github.com").rstrip("/")
-
-
 def token() -> str:
-    if value := (os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN") or "").strip():
+    if value := ci_system.current().token:
         return value
     raise BadInput("there is no token", "Put GITHUB_TOKEN=$(gh auth token) before the command.")
 
 
 def repository_name(root: Path, given: str | None) -> str:
-    name = given or os.environ.get("GITHUB_REPOSITORY", "")
+    name = given or ci_system.current().repository or ""
     with suppress(process.CommandFailed):
         name = name or git(root, "remote", "get-url", "origin").strip()
     if match := re.search(r"([\w.-]+/[\w.-]+?)(\.git)?/?$", name):
@@ -32,7 +27,7 @@ def repository_name(root: Path, given: str | None) -> str:
 
 def connect(token: str) -> Github:
     # PyGithub's own retries repeat a POST that may have arrived, and wait out a rate limit for up to an hour.
-    return Github(auth=Auth.Token(token), base_url=base_url(), retry=None, per_page=100, lazy=True)
+    return Github(auth=Auth.Token(token), base_url=ci_system.current().api_url, retry=None, per_page=100, lazy=True)
 
 
 def message(error: GithubException) -> str:

@@ -1,12 +1,12 @@
 """The one comment that cigen keeps on a pull request."""
 
-import os
 import re
 import time
 
 import requests
 from github.Issue import Issue
 
+from cigen import ci_system
 from cigen.diagnostics import Failed
 from cigen.github import client
 from cigen.model.records import run_id
@@ -18,11 +18,11 @@ _LONGEST_PAUSE = 300
 
 
 def upsert(number: int, name: str, body: str) -> None:
-    token, repository = os.environ.get("GITHUB_TOKEN"), os.environ.get("GITHUB_REPOSITORY")
-    if not token or not repository:
+    ci = ci_system.current()
+    if not ci.token or not ci.repository:
         raise Failed("GITHUB_TOKEN or GITHUB_REPOSITORY is not set")
-    with client.connect(token) as github:
-        issue = github.get_repo(repository).get_issue(number)
+    with client.connect(ci.token) as github:
+        issue = github.get_repo(ci.repository).get_issue(number)
         with_retries(lambda: _attempt(issue, name, body))
 
 
@@ -36,7 +36,7 @@ def _attempt(issue: Issue, name: str, body: str) -> None:
             raise Failed(client.message(error)) from None
         raise TransientError(client.message(error), retry_after=pause) from None
     except requests.RequestException as error:
-        raise TransientError(f"cannot reach {client.base_url()}: {type(error).__name__}") from None
+        raise TransientError(f"cannot reach {ci_system.current().api_url}: {type(error).__name__}") from None
 
 
 def _write(issue: Issue, name: str, body: str) -> None:

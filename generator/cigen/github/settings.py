@@ -9,6 +9,7 @@ import requests
 from github.PaginatedList import PaginatedList
 from github.SelfHostedActionsRunner import SelfHostedActionsRunner
 
+from cigen import ci_system
 from cigen.diagnostics import Failed
 from cigen.github import client
 from github import Github, GithubException, RateLimitExceededException
@@ -41,7 +42,7 @@ def ask(question: Callable[[], T]) -> T:
             raise Unknown("GitHub's rate limit is used up", 429) from None
         raise Unknown(client.message(error), error.status) from None
     except requests.RequestException as error:
-        raise Failed(f"cannot reach {client.base_url()}: {type(error).__name__}") from None
+        raise Failed(f"cannot reach {ci_system.current().api_url}: {type(error).__name__}") from None
 
 
 class Repository:

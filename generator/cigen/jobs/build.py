@@ -2,20 +2,25 @@
 
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from cigen import digests, normalize
-from cigen.diagnostics import Failed, note, warn
-from cigen.jobs import observations, package_wheel, run_checks
+from cigen.diagnostics import BadInput, Failed, note, warn
+from cigen.jobs import compile_times, observations, package_wheel, run_checks
 from cigen.jobs.build_folder import BuildFolder
 from cigen.jobs.configure_log import FlagState
 from cigen.jobs.context import Context
 from cigen.machine import compilers
 from cigen.machine.workspace import workspace
-from cigen.model.records import BuildRecord, CompiledRecord, Wheel
+from cigen.model.records import BuildRecord, CacheReport, CompiledRecord, CompileTimes, Wheel
+from cigen.plan import shares
 from cigen.plan.build import Build
+from cigen.plan.shares import Shard
 from cigen.release.storage import OWN_STORAGE_HINT
 from cigen.render import images
+from cigen.store import claims
 from cigen.store.store import COMPILED_WHEELS
 from cigen.wheels import metadata
 from cigen.wording import duration, listing
@@ -47,17 +52,54 @@ def configure(context: Context, build: Build) -> list[FlagState]:
         return folder.configure()
 
 
-def run(context: Context, build: Build) -> tuple[BuildRecord, bool]:
-    """The build's record, and whether it was made just now."""
+def compile_shard(context: Context, build: Build, shard: Shard) -> CacheReport | None:
+    """Compile a share of the objects into the remote cache, and store no wheel. None if there is no need to."""
+    settings, store, key = context.plan.matrix.cache, context.store, context.keys.of(build)
+    if not settings.is_shared(trusted=context.event.trusted):
+        setting = "cache.remote" if context.event.trusted else "cache.scratch"
+        raise BadInput("a shard needs a remote compiler cache that it may write to", f"Set {setting}.")
+    for ancestor in build.ancestors:
+        context.require(ancestor)
+    if not context.needs_compiling(build):
+        return None
+    toolchain, started = check_machine(context, build), time.monotonic()
+    known = store.agreed_times(key, store.compile_times(compile_times.name(build))).objects
+    note(f"Compiling shard {shard} of {build.id}")
+    with workspace(_workspace_name(build)) as work:
+        folder = BuildFolder(context, build, work, toolchain)
+        folder.fetch_source()
+        session = folder.compile_share(lambda objects: shares.share(objects, known, shard))
+        times = CompileTimes(objects=session.object_times, seconds=round(time.monotonic() - started, 1))
+    store.add_shard_times(key, shard.number, times)
+    return session.report
+
+
+class Built(NamedTuple):
+    record: BuildRecord
+    is_new: bool
+    saved_by_cache: float = 0
+
+
+def run(context: Context, build: Build) -> Built:
     for ancestor in build.ancestors:
         context.require(ancestor)
     if stored := context.record(build):
         note(f"{build.id} is in the store: {stored.wheel.filename}")
         run_checks.check_stored(context, build, stored)
-        return stored, False
+        return Built(stored, False)
     toolchain = check_machine(context, build)
     if not compilers.in_image(build.toolchain):
         warn(f"{build.id} is built with this machine's toolchain, and not in its image")
+    turn = claims.turn(context.store.backend, context.keys.of(build), lambda: context.record(build) is not None)
+    with turn:
+        if stored := context.record(build):
+            note(f"Another job has stored {stored.wheel.filename}")
+            run_checks.check_stored(context, build, stored)
+            return Built(stored, False)
+        return _make(context, build, toolchain)
+
+
+def _make(context: Context, build: Build, toolchain: compilers.Compilers) -> Built:
     with workspace(_workspace_name(build)) as work:
         folder = BuildFolder(context, build, work, toolchain)
         if compiled := _stored_compilation(context, build, work):
@@ -68,14 +110,15 @@ def run(context: Context, build: Build) -> tuple[BuildRecord, bool]:
         else:
             compiled = _compile(folder)
         try:
-            return _package(folder, compiled), True
+            return Built(_package(folder, compiled), True, folder.saved_by_cache)
         except Failed as error:
             error.hint = f"{error.hint}\n{_KEPT}".strip()
             raise
 
 
 def _workspace_name(build: Build) -> str:
-    return f"{build.package}-{digests.of_data([build.python, build.toolchain.cuda])[:6]}"
+    """The same for every Python, since some paths reach the compiler cache's hashes."""
+    return f"{build.package}-{digests.of_data(build.toolchain.cuda)[:6]}"
 
 
 def _stored_compilation(context: Context, build: Build, work: Path) -> CompiledRecord | None:
@@ -97,6 +140,10 @@ def _compile(folder: BuildFolder) -> CompiledRecord:
     origin = folder.fetch_source()
     source = observations.survey(folder.work / "source")
     compilation = folder.compile()
+    shard_seconds = saved = 0.0
+    with suppress(Failed):  # Hours of compiling must not be lost over their statistics.
+        shard_seconds, saved = compile_times.add(context, build, compilation.session.object_times)
+    folder.saved_by_cache = saved / folder.parallel_jobs
     observed, libraries = observations.observe(folder, compilation, source)
     wheel, extra = metadata.describe(compilation.wheel), metadata.describe(libraries) if libraries else None
     others = {metadata.describe(file): file for file in compilation.others}
@@ -112,6 +159,7 @@ def _compile(folder: BuildFolder) -> CompiledRecord:
         build_tools=[f"{name}=={version}" for name, version in folder.venv.installed().items()],
         seconds=round(time.monotonic() - started, 1),
         compile_seconds=round(compilation.seconds, 1),
+        shard_seconds=shard_seconds,
         cache=compilation.session.report,
         observed=observed,
     )
@@ -139,7 +187,7 @@ def _take_over(folder: BuildFolder, maker: Build) -> CompiledRecord:
     observed = made.observed and made.observed.model_copy(update={"cuda_sources": [], "not_compiled": []})
     own = {"key": context.keys.of(build), "package": build.package, "inputs": context.keys.inputs(build)}
     changes = {"wheel": wheel, "others": [], "against": context.against(build), "observed": observed, "cache": None}
-    record = made.model_copy(update=own | changes | {"seconds": 0.0, "compile_seconds": 0.0})
+    record = made.model_copy(update=own | changes | dict.fromkeys(("seconds", "compile_seconds", "shard_seconds"), 0.0))
     kept = (wheel, *filter(None, [made.libraries]))
     folder.local_wheels = {own: context.store.fetch(own, folder.work / "stored", COMPILED_WHEELS) for own in kept}
     return context.store.add_compiled(record, folder.local_wheels)
@@ -161,6 +209,7 @@ def _package(folder: BuildFolder, compiled: CompiledRecord) -> BuildRecord:
         resolved=compiled.resolved,
         build_tools=compiled.build_tools,
         compile_seconds=compiled.compile_seconds,
+        shard_seconds=compiled.shard_seconds,
         packaging=context.keys.packaging(build),
         compiled=compiled.wheel.sha256,
         wheel=metadata.describe(file),

@@ -15,7 +15,8 @@ from cigen import catalog, normalize, process, progress
 from cigen.diagnostics import BadInput, Failed, note
 from cigen.jobs.configure_log import Configured, FlagState, Watch
 from cigen.jobs.context import Context
-from cigen.machine import cache, hardware, launcher
+from cigen.machine import cache, compile_list, hardware, launcher
+from cigen.machine.cache_layers import Layers
 from cigen.machine.compilers import Compilers
 from cigen.model.records import Wheel
 from cigen.plan import placeholders, tags
@@ -25,6 +26,9 @@ from cigen.resolve.uv import Venv
 from cigen.wheels import checks, contents, metadata, repair
 from cigen.wheels.contents import WheelFiles
 from cigen.wheels.stamp import pack
+from cigen.wording import count
+
+_PRINT_INCLUDE_FOLDER = "import sysconfig; print(sysconfig.get_path('include'))"
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,8 @@ class BuildFolder:
         """The installed wheels that it is compiled against, by package."""
         self.local_wheels: dict[Wheel, Path] = {}
         """Stored wheels that need no fetching, since they were made here."""
+        self.saved_by_cache = 0.0
+        """The runner's seconds, roughly."""
         self._project = work / "source" / build.source.subdirectory
         self._provided: dict[str, str] = {}
         """Requirement lines for the dependencies, by project name."""
@@ -158,6 +164,25 @@ class BuildFolder:
             raise Failed(f"the build left {len(wheels)} wheels in $CIGEN_WHEEL_DIR", hint)
         return Compilation(own[0], [file for file in wheels if file not in own], seconds, session)
 
+    def compile_share(self, choose: Callable[[list[str]], list[str]]) -> cache.Session:
+        """Compile into the cache those of the build's objects that `choose` picks."""
+        build = self.build
+        watch = Watch(self.context.plan.recipe(build.package), build.flags, self._project, stops=False)
+        with self._session(is_cached=True, is_shard=True) as session, progress.Compilation(build.id) as meter:
+            compile_list.start_listing(session, str(self.toolchain.programs.get("gcc", "gcc")))
+            error = None
+            try:
+                self._call_build(session.env, watch)
+            except process.CommandFailed as raised:  # It was stopped, or could not link its empty objects.
+                error = watch.explain(raised)
+            listed = compile_list.end_listing(session)
+            if error and not listed.objects:
+                raise error
+            own = choose(listed.objects)
+            note(f"Compiling {len(own):,} of {count(len(listed.objects), 'object')}")
+            listed.compile(own, jobs=self.parallel_jobs, timeout=build.recipe.timeout, watch=meter)
+        return session
+
     def _with_hint_on_tags(self, error: Failed) -> Failed:
         build = self.build
         if build.source.path and not (build.version or self._tagged_version) and self._counts_from_tags():
@@ -165,13 +190,19 @@ class BuildFolder:
         return error
 
     @contextmanager
-    def _session(self, *, is_cached: bool) -> Iterator[cache.Session]:
+    def _session(self, *, is_cached: bool, is_shard: bool = False) -> Iterator[cache.Session]:
         build, settings = self.build, self.context.plan.matrix.cache
         program = cache.program(settings, build.toolchain.cuda, self.toolchain.env["PATH"]) if is_cached else None
         self.install([*([] if build.recipe.command else sources.declared_tools(build, self._project)), *build.requires])
         for name in ("dist", "prefix"):
             (self.work / name).mkdir()
-        with cache.session(settings, program, self.toolchain, self.work, trusted=self.context.event.trusted) as session:
+        layers = Layers(settings, self.context.event.trusted, is_shard)
+        if is_shard and not (program and layers.is_usable()):
+            raise Failed("a shard only fills the compiler cache, and there is none")
+        with cache.session(layers, program, self.toolchain, self.work) as session:
+            if session.is_cached:
+                headers = process.output([self.venv.python, "-I", "-c", _PRINT_INCLUDE_FOLDER]).strip()
+                session.alias({"python-headers": headers, "site-packages": str(self.venv.site_packages)})
             yield session
 
     def _call_build(self, wrappers: Mapping[str, str], *readers: Callable[[str], None]) -> None:
@@ -232,11 +263,17 @@ class BuildFolder:
         folders = {"site_packages": str(self.venv.site_packages), "source": str(self.work / "source")}
         return folders | {"label": self.context.keys.label(self.build)}
 
+    @property
+    def parallel_jobs(self) -> int:
+        build = self.build
+        if (given := build.stack_env.get("MAX_JOBS", "")).isdecimal():
+            return max(1, int(given))
+        runner, cores, memory = self.context.plan.matrix.runners[build.runner], hardware.cores(), hardware.memory()
+        return build.parallel_jobs(min(cores, runner.cpus or cores), min(memory, runner.memory or memory))
+
     def _env(self, base: Mapping[str, str]) -> dict[str, str]:
         build = self.build
-        runner, cores, memory = self.context.plan.matrix.runners[build.runner], hardware.cores(), hardware.memory()
-        jobs = build.parallel_jobs(min(cores, runner.cpus or cores), min(memory, runner.memory or memory))
-        values = {"jobs": build.stack_env.get("MAX_JOBS", str(jobs)), "work": str(self.work)}
+        values = {"jobs": build.stack_env.get("MAX_JOBS", str(self.parallel_jobs)), "work": str(self.work)}
         return {
             **self.venv.activated(base),
             **{name: placeholders.fill(text, values) for name, text in catalog.env("build").items()},

@@ -33,17 +33,25 @@ class Context:
     """For the configurations that stand for a release, and not for what the matrix gives now."""
     shown: set[CheckResult] = field(default_factory=set)
     """The checks' warnings that an earlier job of this process has shown."""
+    _is_pinned: bool = False
     _records: dict[Build, BuildRecord] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        self.event = self.event.with_triggers(self.plan.matrix.triggers)
+        if self.event.is_unknown_ci and Storage(self.plan.root, self.plan.matrix).is_local:
+            self.event = Event()  # There is nothing of the team's to protect.
         try:
             self.keys = Keys(self.plan, json.loads(os.environ.get("CIGEN_COMMITS") or "{}"))
         except (ValueError, TypeError):
             raise BadInput("CIGEN_COMMITS is not what the plan job of a run writes") from None
 
+    def take_commits(self, commits: dict[str, str]) -> None:
+        """From the run's plan job, so that all jobs build the same."""
+        self.keys, self._is_pinned = Keys(self.plan, commits), True
+
     def pin_branches(self, builds: Iterable[Build]) -> None:
         """Ask the remotes where unlocked branches are, unless the run's plan job has done so for all."""
-        if not os.environ.get("CIGEN_COMMITS"):
+        if not (self._is_pinned or os.environ.get("CIGEN_COMMITS")):
             self.keys = Keys(self.plan, self.keys.commits | git_remotes.moving_commits(self.keys, builds))
 
     @property
@@ -65,9 +73,7 @@ class Context:
         return self.storage.index
 
     def open_store(self) -> None:
-        # The run's plan job has made it. A runner that lacks the mount must not make one of its own.
-        follows_plan = os.environ.get("GITHUB_JOB", "").startswith(("image-", "build-", "test-", "bench-", "publish-"))
-        self.store.open_for_writing(create=not (self.event.in_workflow and follows_plan))
+        self.store.open_for_writing()
         hide_from_git(self.plan.root / ".cigen")
 
     def against(self, build: Build) -> dict[str, str] | None:
@@ -88,6 +94,13 @@ class Context:
                 return None
             self._records[build] = record
         return self._records[build]
+
+    def needs_compiling(self, build: Build) -> bool:
+        """Not if it is stored or only to be packaged again, or if another package's build leaves its wheel."""
+        if build.built_by or self.record(build):
+            return False
+        against = self.against(build)
+        return against is None or self.store.compiled(self.keys.of(build), against) is None
 
     def records(self, configuration: Configuration) -> list[BuildRecord]:
         """Those of all its wheels. Raises if one is not in the store."""
@@ -153,7 +166,17 @@ class Context:
     def configures_only(self, configurations: Iterable[Configuration]) -> bool:
         """Whether this run stops after the configure step, for all of these."""
         trigger = self.plan.matrix.triggers.pull_request
-        if self.event.name != "pull_request" or not (trigger and trigger.configure_only):
+        return bool(trigger and trigger.configure_only) and self._is_unasked(configurations)
+
+    def plans_only(self, configurations: Iterable[Configuration]) -> bool:
+        """Whether this run only reports what it would do, for all of these."""
+        trigger = self.plan.matrix.triggers.pull_request
+        return bool(trigger and trigger.plan_only) and self._is_unasked(configurations)
+
+    def _is_unasked(self, configurations: Iterable[Configuration]) -> bool:
+        """Whether this is a pull request, and none of its labels asks for one of these."""
+        trigger = self.plan.matrix.triggers.pull_request
+        if self.event.name != "pull_request" or not trigger:
             return False
         asked = [chosen for label in self.event.labels for chosen in trigger.labels.get(label.lower(), ())]
         return not any(chosen.matches(c.facts) for c in configurations for chosen in asked)

@@ -1,15 +1,18 @@
 """What started this run, as GitHub tells a job."""
 
 import json
-import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from cigen.diagnostics import BadInput
+from cigen import ci_system
+from cigen.diagnostics import BadInput, Failed
+from cigen.model.workflow import TriggersSection
+
+UNKNOWN_CI_HINT = "Set CIGEN_TRUSTED=true in the jobs that only a protected branch can start."
 
 _TRUSTED = ("", "push", "schedule", "workflow_dispatch")
 
@@ -27,6 +30,10 @@ class Event:
     cron: str = ""
     inputs: Mapping[str, str] = field(default_factory=dict)
     """What was typed for a manual run."""
+    is_unknown_ci: bool = False
+    """cigen cannot tell such a system's pull requests from its trusted runs."""
+    is_trusted_queue: bool = False
+    """Whether it is a merge group that the matrix trusts. Only the environment's rules can give it the credentials."""
 
     @property
     def in_workflow(self) -> bool:
@@ -34,12 +41,26 @@ class Event:
 
     @property
     def trusted(self) -> bool:
-        return self.name in _TRUSTED and self.pull_request is None
+        """Whether it writes to the trusted store and cache."""
+        return self.publishes or self.is_trusted_queue
+
+    @property
+    def publishes(self) -> bool:
+        return self.name in _TRUSTED and self.pull_request is None and not self.is_unknown_ci
 
     @property
     def scratch(self) -> str:
         """The name of its part of the per-PR storage. A merge group shares that of its pull request."""
         return f"pr-{self.pull_request or 0}"
+
+    def with_triggers(self, triggers: TriggersSection) -> Self:
+        return replace(self, is_trusted_queue=self.name == "merge_group" and triggers.trusted_merge_queue)
+
+    def require_trust(self) -> None:
+        if self.is_unknown_ci:
+            raise Failed("a job of an unknown CI system cannot update a channel", UNKNOWN_CI_HINT)
+        if not self.publishes:
+            raise Failed("a pull request cannot update a channel")
 
     def require_branch(self, trusted: Sequence[str]) -> None:
         if not any(fnmatchcase(self.branch, pattern) for pattern in trusted):
@@ -47,17 +68,11 @@ class Event:
             raise BadInput(f"a manual run updates channels, and {self.branch} is not a trusted branch", hint)
 
 
-def write_to(variable: str, text: str) -> None:
-    """Add to one of the files through which a step talks to GitHub."""
-    if path := os.environ.get(variable):
-        with Path(path).open("a", encoding="utf-8") as stream:
-            stream.write(text)
-
-
 def current() -> Event:
-    if os.environ.get("GITHUB_ACTIONS") != "true":
-        return Event()
-    path = os.environ.get("GITHUB_EVENT_PATH")
+    ci = ci_system.current()
+    if ci.kind != "github":
+        return Event(is_unknown_ci=ci.kind == "unknown")
+    path = ci.event_file
     try:
         payload: dict[str, Any] = json.loads(Path(path).read_bytes()) if path else {}
     except (OSError, ValueError) as error:
@@ -65,14 +80,14 @@ def current() -> Event:
     pull, group = payload.get("pull_request") or {}, payload.get("merge_group") or {}
     queued = re.search(r"/pr-(\d+)-", group.get("head_ref", ""))
     # A deleted fork is null here, and a fork all the same.
-    head = (pull.get("head") or {}).get("repo", {"full_name": os.environ.get("GITHUB_REPOSITORY")}) or {}
+    head = (pull.get("head") or {}).get("repo", {"full_name": ci.repository}) or {}
     return Event(
-        name=os.environ.get("GITHUB_EVENT_NAME", "unknown"),
+        name=ci.event_name,
         pull_request=pull.get("number") or payload.get("number") or (int(queued[1]) if queued else None),
         base=(pull.get("base") or {}).get("sha") or group.get("base_sha"),
-        is_fork=bool(pull) and head.get("full_name") != os.environ.get("GITHUB_REPOSITORY"),
+        is_fork=bool(pull) and head.get("full_name") != ci.repository,
         labels=tuple(label["name"] for label in pull.get("labels") or ()),
-        branch=os.environ.get("GITHUB_REF", "").removeprefix("refs/heads/"),
+        branch=ci.ref.removeprefix("refs/heads/"),
         cron=" ".join(str(payload.get("schedule") or "").upper().split()),
         inputs={name: str(value or "").strip() for name, value in (payload.get("inputs") or {}).items()},
     )

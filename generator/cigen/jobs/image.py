@@ -7,7 +7,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from cigen import process
+from cigen import ci_system, process
 from cigen.diagnostics import BadInput, Failed, note
 from cigen.jobs.context import Context
 from cigen.machine import compilers
@@ -21,7 +21,7 @@ _GITHUBS_REGISTRY = "ghcr.io"
 
 def name(context: Context, image: BuilderImage) -> str:
     """Where this run would push it."""
-    settings, repository = context.plan.matrix.images, os.environ.get("GITHUB_REPOSITORY", "").lower()
+    settings, repository = context.plan.matrix.images, (ci_system.current().repository or "").lower()
     if not settings.registry and not repository:
         raise BadInput("there is no registry for images", "Set images.registry in the matrix.")
     home = settings.registry or f"{_GITHUBS_REGISTRY}/{repository}"

@@ -76,7 +76,10 @@ def _pins(folder: BuildFolder) -> list[str]:
     direct = {*(need.package for need in build.needs), *(wheel.package for wheel in build.prebuilt)}
     for package in sorted(direct.difference(build.build_only)):
         installed = folder.dependencies[package].distribution
-        bound = f">={Version(installed.version).public}" if package in build.floating else f"=={installed.version}"
+        public = Version(installed.version).public
+        bound = f"=={public if package in build.any_label else installed.version}"
+        if package in build.floating:
+            bound = f">={public}"
         pins.append(normalize.package(installed.name) + bound)
     return pins
 

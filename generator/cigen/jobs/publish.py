@@ -36,7 +36,9 @@ def leave_as_published(context: Context, configuration: Configuration) -> None:
 
 def run(context: Context, configuration: Configuration) -> bool:
     """Returns whether the channel moved."""
-    if not context.event.trusted:
+    if context.event.is_unknown_ci:
+        context.event.require_trust()
+    if not context.event.publishes:
         raise Failed("nothing is published from a pull request", "Merge it: the push then publishes.")
     if context.storage.mixes_own_and_shared and not context.event.in_workflow:
         raise Failed("wheels from a store of your own are not published to the matrix's index", OWN_STORAGE_HINT)

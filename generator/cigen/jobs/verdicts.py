@@ -33,7 +33,7 @@ Sampler = Callable[[str, int], tuple[Samples, Samples]]
 
 @cache
 def _quantile(freedom: int, tail: float) -> float:
-    from scipy.special import stdtrit  # It takes 0.3 s to import, and only bench jobs need it.
+    from scipy.special import stdtrit  # Only bench jobs install it.
 
     return float(stdtrit(freedom, 1 - tail))
 

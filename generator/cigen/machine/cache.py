@@ -5,7 +5,7 @@ import re
 import shlex
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,6 +25,7 @@ class Session:
     wrappers: Path
     env: dict[str, str] = field(default_factory=dict)
     """To be laid over the build's environment."""
+    is_cached: bool = False
     report: CacheReport | None = None
     """Set when the build has ended."""
 
@@ -33,6 +34,23 @@ class Session:
         file = self.wrappers / launcher.LOG
         lines = file.read_text(errors="replace").splitlines() if file.exists() else []
         return [line.partition("\t")[2] for line in lines if line.startswith(f"{event}\t")]
+
+    @property
+    def object_times(self) -> dict[str, float]:
+        """The seconds that each compilation took, hit or miss."""
+        timed = (detail.partition(" ") for detail in self.logged(launcher.TIMED))
+        return {self.object_name(output): float(seconds) for seconds, _, output in timed}
+
+    def object_name(self, output: str) -> str:
+        """The same in every work folder, and for every Python."""
+        return re.sub(r"(cpython-|python|cp)3\.?\d+t?", "", os.path.relpath(output, self.wrappers.parent))
+
+    def alias(self, folders: Mapping[str, str]) -> None:
+        """By the name of its link, each include folder whose path names the Python."""
+        links = {folder: self.wrappers.with_name(name) for name, folder in folders.items()}
+        for folder, link in links.items():
+            link.symlink_to(folder)
+        (self.wrappers / launcher.ALIASES).write_text("".join(f"{folder}\t{link}\n" for folder, link in links.items()))
 
     def stop_at_first_compilation(self, source: Path) -> None:
         (self.wrappers / launcher.STOP_FILE).write_text(f"{source}/")
@@ -59,18 +77,17 @@ def program(settings: CacheSection, cuda: str, path: str) -> str | None:
 
 
 @contextmanager
-def session(
-    settings: CacheSection, executable: str | None, compilers: Compilers, work: Path, *, trusted: bool
-) -> Iterator[Session]:
+def session(layers: Layers, executable: str | None, compilers: Compilers, work: Path) -> Iterator[Session]:
     real, wrappers = work / "compilers", work / "cached"
     running = Session(wrappers, compilers.linked(real))
-    layers = Layers(settings, trusted)
     with ExitStack() as stack:
         tool = None
         if executable and layers.is_usable():
-            start = ccache.start if settings.tool == "ccache" else sccache.start
+            start = ccache.start if layers.settings.tool == "ccache" else sccache.start
             tool = stack.enter_context(start(executable, layers, work, compilers.env))
         wrappers.mkdir()
+        running.alias({})
+        running.is_cached = tool is not None
         through = [
             sys.executable,
             "-I",

@@ -34,6 +34,8 @@ def start(program: str, layers: Layers, work: Path, base: Mapping[str, str]) -> 
         "CCACHE_SLOPPINESS": "include_file_ctime,include_file_mtime,locale",
         "CCACHE_STATSLOG": str(log),  # The cache's own counters are shared with other builds.
     }
+    if layers.is_shard:
+        env["CCACHE_RESHARE"] = "1"
 
     def report() -> CacheReport:
         events = log.read_text(errors="replace").splitlines() if log.exists() else []

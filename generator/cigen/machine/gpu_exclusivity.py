@@ -4,7 +4,7 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from filelock import FileLock, Timeout
@@ -19,6 +19,8 @@ T = TypeVar("T")
 
 _LONGEST_WAIT = 15 * 60
 _PAUSE = 5
+_LOAD_FADES = 2  # nvidia-smi's utilization is that of the last second at most.
+_BUSY_PERCENT = 10  # A desktop's own drawing stays below it.
 
 
 @contextmanager
@@ -52,15 +54,34 @@ def measure_alone(measure: Callable[[], T], *, has_gpus: bool) -> T:
 
 
 def _gpu_processes() -> list[str]:
-    running = _query("compute-apps=gpu_uuid,pid")
+    if running := _on_our_gpus(_query("compute-apps=gpu_uuid,pid")):
+        return list(dict.fromkeys(f"process {pid}" for _, pid in running))
+    # In a container, the driver lists no process of another one. Their load still shows, and so does our last second.
+    if _is_loaded():
+        time.sleep(_LOAD_FADES)
+        return ["a process of another container"] if _is_loaded() else []
+    return []
+
+
+def _is_loaded() -> bool:
+    with suppress(process.CommandFailed):  # Not every GPU tells, and one that is split with MIG says [N/A].
+        return any(
+            int(load) >= _BUSY_PERCENT
+            for _, load in _on_our_gpus(_query("gpu=uuid,utilization.gpu"))
+            if load.isdecimal()
+        )
+    return False
+
+
+def _on_our_gpus(rows: list[tuple[str, str]]) -> list[tuple[str, str]]:
     # nvidia-smi ignores this variable. It holds numbers, or the starts of UUIDs; a MIG slice is the job's own.
-    if running and (visible := os.environ.get("CUDA_VISIBLE_DEVICES")):
+    if rows and (visible := os.environ.get("CUDA_VISIBLE_DEVICES")):
         names = [name.strip() for name in visible.split(",") if name.strip()]
         ours = [uuid for index, uuid in _query("gpu=index,uuid") if index in names or uuid.startswith(tuple(names))]
-        running = [(uuid, pid) for uuid, pid in running if uuid in ours]
-    return list(dict.fromkeys(f"process {pid}" for _, pid in running))
+        return [row for row in rows if row[0] in ours]
+    return rows
 
 
 def _query(fields: str) -> list[tuple[str, str]]:
     listed = process.output(["nvidia-smi", f"--query-{fields}", "--format=csv,noheader"], timeout=60)
-    return re.findall(r"^(\S+), (\S+)$", listed, re.MULTILINE)
+    return re.findall(r"^(\S+), (\S+)(?: %)?$", listed, re.MULTILINE)

@@ -2,24 +2,29 @@
 
 It runs for every object file, so it is a script that imports next to nothing.
 Arguments: the cache program or nothing, the folder of wrappers, that of the real compilers, then the command.
+Or --replay and a file of the folder `listed`, to run that compilation.
 """
 
+import marshal
 import os
 import sys
+import time
 
 LOG = "calls.log"  # Beside the wrappers. Each line is one of the events below, a tab and a detail.
-LINKED, NATIVE, STOPPED = "linked", "native", "stopped"
+LINKED, NATIVE, STOPPED, TIMED = "linked", "native", "stopped", "timed"
 STOP_FILE = "stop-in"  # If it is there too, it names a folder whose first compiled file ends the build.
+ALIASES = "aliases"  # Each line is an include folder, a tab, and a link to it whose path is the same for every Python.
+LISTED = "listed"  # If this folder is there, compilations are written down in it and not run.
+PLACEHOLDER = "placeholder.o"  # What they leave meanwhile.
+NINJA = "ninja"  # In that folder, in their place: where CMake's build.ninja is.
+REPLAY = "--replay"
 
 _SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".s", ".S")
+_INCLUDES = ("-I", "-isystem")
 _NATIVE = ("-march=native", "-mcpu=native")
 _COMPILES = {"-c", "--compile", "-dc", "--device-c", "-dw", "--device-w"}
-_WRITES_DEPENDENCIES = {
-    "-MD",
-    "-MMD",
-    "--generate-dependencies-with-compile",
-    "--generate-nonsystem-dependencies-with-compile",
-}
+_WRITES_DEPENDENCIES = {"-MD", "--generate-dependencies-with-compile"}
+_OMITS_SYSTEM_HEADERS = {"-MMD", "--generate-nonsystem-dependencies-with-compile"}
 
 
 def for_nvcc(arguments: list[str], env: dict[str, str], *, is_ccache: bool) -> list[str]:
@@ -44,11 +49,12 @@ def for_nvcc(arguments: list[str], env: dict[str, str], *, is_ccache: bool) -> l
     # It then returns the old object after an edit under `#if __CUDA_ARCH__ == 900`.
     # C and C++ keep the preprocessor's check, so that a new -D option recompiles only the files that read it.
     env["CCACHE_DEPEND"] = "1"
+    # The list must be whole: torch's and Python's headers often come with -isystem.
+    joined = [word for word in joined if word not in _OMITS_SYSTEM_HEADERS]
     if not _WRITES_DEPENDENCIES.intersection(joined):
         joined.append("-MD")
     if not any(word.startswith(("-MF", "--dependency-output")) for word in joined):
-        named = next((joined[n + 1] for n, word in enumerate(joined[:-1]) if word in ("-o", "--output-file")), None)
-        joined += ["-MF", f"{named or 'cigen-%d' % os.getpid()}.d"]  # noqa: UP031
+        joined += ["-MF", f"{_output(joined) or 'cigen-%d' % os.getpid()}.d"]  # noqa: UP031
     return joined
 
 
@@ -57,16 +63,99 @@ def _log(wrappers: str, event: str, detail: str) -> None:
         stream.write(os.fsencode(f"{event}\t{detail}\n"))
 
 
+def _sources(arguments: list[str]) -> list[str]:
+    # Build systems try options out on files of their own, which reach no wheel.
+    trials = (os.environ.get("TMPDIR", "/tmp") + "/tmp", "/meson-private/", "/conftest.")
+    sources = [os.path.abspath(word) for word in arguments if word.endswith(_SOURCES) and word[0] != "-"]
+    return [source for source in sources if not any(test_run in source for test_run in trials)]
+
+
+def _output(arguments: list[str]) -> str | None:
+    return next((arguments[n + 1] for n, word in enumerate(arguments[:-1]) if word in ("-o", "--output-file")), None)
+
+
+def _object(arguments: list[str]) -> str | None:
+    """What a compilation of one of the project's files writes."""
+    if len(sources := _sources(arguments)) != 1:
+        return None
+    return os.path.abspath(_output(arguments) or os.path.basename(sources[0]).rpartition(".")[0] + ".o")
+
+
+def _with_aliases(wrappers: str, arguments: list[str], env: dict[str, str]) -> list[str]:
+    """The cache then sees one command for every Python, and tells them apart by the headers that a file reads."""
+    with open(f"{wrappers}/{ALIASES}") as stream:
+        aliases = [line.split("\t") for line in stream.read().splitlines()]
+
+    def aliased(text: str) -> str:
+        for folder, link in aliases:
+            text = (text + "/").replace(folder + "/", link + "/").removesuffix("/")
+        return text
+
+    for name in {"CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"}.intersection(env):
+        env[name] = os.pathsep.join(map(aliased, env[name].split(os.pathsep)))
+    return [
+        aliased(word) if word.startswith(_INCLUDES) or before in _INCLUDES else word
+        for before, word in zip(["", *arguments], arguments, strict=False)
+    ]
+
+
+def _entry(wrappers: str, output: str) -> str:
+    return f"{wrappers}/{LISTED}/{output.replace('/', '%')[-250:]}"
+
+
+def _write_down(wrappers: str, output: str, command: list[str], env: dict[str, str]) -> None:
+    """For a shard, which must know all compilations before it can take its share."""
+    if os.path.exists("build.ninja") and os.path.exists("CMakeCache.txt"):
+        # Ninja can list them itself, and knows which files must be generated first.
+        with open(f"{wrappers}/{LISTED}/.{os.getpid()}", "wb") as stream:
+            marshal.dump((os.getcwd(), dict(os.environ)), stream)
+        os.replace(stream.name, f"{wrappers}/{LISTED}/{NINJA}")
+        sys.exit("cigen: stopping here to compile this shard's share")
+    with open(_entry(wrappers, output), "wb") as stream:
+        marshal.dump((output, wrappers, os.getcwd(), command, env), stream)
+    with open(f"{wrappers}/{PLACEHOLDER}", "rb") as source, open(output, "wb") as target:
+        target.write(source.read())
+
+
+def _replay(entry: str) -> int:
+    with open(entry, "rb") as stream:
+        output, wrappers, folder, command, env = marshal.load(stream)
+    for needed in (folder, os.path.dirname(output)):
+        os.makedirs(needed, exist_ok=True)
+    os.chdir(folder)
+    return _timed(wrappers, output, command, env)
+
+
+def _compile_for_program(wrappers: str, arguments: list[str]) -> None:
+    """A program that the build links may generate sources, so it needs real objects."""
+    folder = os.getcwd()
+    for entry in [_entry(wrappers, os.path.abspath(word)) for word in arguments]:
+        if os.path.exists(entry) and _replay(entry) == 0:
+            os.remove(entry)
+    os.chdir(folder)
+
+
+def _timed(wrappers: str, output: str, command: list[str], env: dict[str, str]) -> int:
+    started = time.monotonic()
+    status = os.waitstatus_to_exitcode(os.waitpid(os.posix_spawn(command[0], command, env), 0)[1])
+    if status == 0:
+        _log(wrappers, TIMED, f"{time.monotonic() - started:.2f} {output}")
+    return status if status >= 0 else 128 - status
+
+
+def _is_cmakes_probe() -> bool:
+    """A project may compile a file of its own while CMake configures it, as torch does to find out the C++ ABI."""
+    with open(f"/proc/{os.getppid()}/cmdline", "rb") as stream:
+        program, *arguments = stream.read().split(b"\0")
+    return os.path.basename(program) == b"cmake" and not {b"-E", b"-P"}.intersection(arguments)
+
+
 def _observe(wrappers: str, arguments: list[str]) -> None:
     if {"-E", "-M", "-MM", "--dryrun", "-###"}.intersection(arguments):
         return
     if "-shared" in arguments or "--shared" in arguments:
         _log(wrappers, LINKED, "")
-    # Build systems try options out on files of their own, which reach no wheel.
-    trials = (os.environ.get("TMPDIR", "/tmp") + "/tmp", "/meson-private/", "/conftest.")
-    sources = [os.path.abspath(word) for word in arguments if word.endswith(_SOURCES) and word[0] != "-"]
-    sources = [source for source in sources if not any(test_run in source for test_run in trials)]
-    if not sources:
+    if not (sources := _sources(arguments)):
         return
     for option in _NATIVE:
         if any(option in word for word in arguments):  # nvcc takes it inside -Xcompiler.
@@ -74,12 +163,14 @@ def _observe(wrappers: str, arguments: list[str]) -> None:
     if os.path.exists(f"{wrappers}/{STOP_FILE}"):
         with open(f"{wrappers}/{STOP_FILE}") as stream:
             folder = stream.read()
-        if sources[0].startswith(folder):
+        if sources[0].startswith(folder) and not _is_cmakes_probe():
             _log(wrappers, STOPPED, sources[0])
             sys.exit("cigen: stopping before the first compilation, as asked")
 
 
 def main() -> None:
+    if sys.argv[1] == REPLAY:
+        sys.exit(_replay(sys.argv[2]))
     cache, wrappers, real, compiler, *arguments = sys.argv[1:]
     env = dict(os.environ)
     # The compiler that nvcc calls in its turn must not come back here.
@@ -91,9 +182,17 @@ def main() -> None:
         _observe(wrappers, arguments)
         # NCCL asks for a list of dependencies with -MM beside -dc.
         if cache and _COMPILES.intersection(arguments) and not {"-M", "-MM"}.intersection(arguments):
+            arguments = _with_aliases(wrappers, arguments, env)
             if compiler.endswith("/nvcc"):
-                command[1:] = for_nvcc(arguments, env, is_ccache="CCACHE_STATSLOG" in env)
-            command.insert(0, cache)
+                arguments = for_nvcc(arguments, env, is_ccache="CCACHE_STATSLOG" in env)
+            command = [cache, compiler, *arguments]
+            if output := _object(arguments):
+                if not os.path.isdir(f"{wrappers}/{LISTED}") or _is_cmakes_probe():
+                    sys.exit(_timed(wrappers, output, command, env))
+                _write_down(wrappers, output, command, env)
+                return
+        elif os.path.isdir(f"{wrappers}/{LISTED}") and not {"-shared", "--shared", "-dlink"}.intersection(arguments):
+            _compile_for_program(wrappers, arguments)
     os.execve(command[0], command, env)
 
 

@@ -17,7 +17,7 @@ from cigen.machine.cache_layers import Layers, Tool, remote_trouble
 from cigen.machine.workspace import slot
 from cigen.model.records import CacheReport
 from cigen.model.storage import scheme
-from cigen.store.s3 import credentials
+from cigen.store import s3_login
 
 _UPLOAD_SECONDS = 3
 _START_SECONDS = 30
@@ -28,7 +28,7 @@ _WATCH_SECONDS = 2
 def start(program: str, layers: Layers, work: Path, base: Mapping[str, str]) -> Iterator[Tool | None]:
     with ExitStack() as stack:
         # Servers of different builds must not share a folder; and a socket's path must be short.
-        folder = stack.enter_context(slot(layers.folder / "sccache"))
+        folder = work / "sccache" if layers.is_shard else stack.enter_context(slot(layers.folder / "sccache"))
         sockets = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
         (work / "sccache.toml").touch()
         env = {
@@ -163,7 +163,7 @@ def _remote_env(layers: Layers) -> dict[str, str]:
     env[f"{prefix}_RW_MODE"] = "READ_WRITE" if layers.trusted else "READ_ONLY"
     if level == "s3":
         bucket, _, folder = url[len("s3://") :].partition("/")
-        env |= {name: value for name, value in os.environ.items() if name.startswith("AWS_")} | credentials()
+        env |= {name: value for name, value in os.environ.items() if name.startswith("AWS_")} | s3_login.variables()
         env |= {"SCCACHE_BUCKET": bucket, "SCCACHE_S3_KEY_PREFIX": folder, "SCCACHE_ENDPOINT": settings.endpoint or ""}
         env["SCCACHE_REGION"] = settings.region or env.get("AWS_REGION", "us-east-1")
     else:

@@ -289,11 +289,7 @@ class Settings(BaseModel):
     """A mapping that people write: frozen, with hyphens in its keys, and no key that is unknown."""
 
     model_config = ConfigDict(
-        frozen=True,
-        extra="forbid",
-        alias_generator=lambda name: name.rstrip("_").replace("_", "-"),
-        defer_build=True,
-        use_attribute_docstrings=True,
+        frozen=True, extra="forbid", alias_generator=lambda name: name.rstrip("_").replace("_", "-"), defer_build=True
     )
 
     misplaced: ClassVar[dict[str, str]] = {}

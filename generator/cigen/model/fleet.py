@@ -22,6 +22,7 @@ from cigen.model.fields import (
     keyed_by,
     matching,
     one_of,
+    scalar,
 )
 from cigen.wording import quote
 
@@ -34,6 +35,20 @@ _ONLY_FOR = {
     "kubernetes": ("node_selector", "max_runners", "storage_class", "disk", "cache_claim", "store_claim"),
     "slurm": ("partition", "account", "time"),
 }
+
+AUTO = "auto"
+MAX_SHARDS = 64
+
+
+def _shards(text: str) -> int | str:
+    if text.strip().lower() == AUTO:
+        return AUTO
+    if not (re.fullmatch("[0-9]{1,2}", text.strip()) and 1 <= int(text) <= MAX_SHARDS):
+        raise Invalid(f"{quote(text)} is not a number of shards", f"Write {AUTO}, or a number from 1 to {MAX_SHARDS}.")
+    return int(text)
+
+
+Shards = Annotated[int | str, scalar(_shards, "integer", examples=(AUTO,))]
 
 
 class SystemPackages(Settings):

@@ -37,7 +37,7 @@ from cigen.model.fields import (
     short_for,
 )
 from cigen.model.flags import BooleanFormat, Flag, Probe
-from cigen.model.fleet import Packages
+from cigen.model.fleet import Packages, Shards
 from cigen.model.rule import Rule, Rules, triggering
 from cigen.model.source import ExtraSources, Source
 from cigen.model.suite import Benchmarks, Command, Suite, Suites
@@ -101,6 +101,8 @@ class BuildSection(Settings):
     """Whether the wheel's version gets a local label. Without, its file name gets a build tag."""
     memory_per_job: Size = 2 * 1024**3
     """Memory for each parallel compilation, which bounds MAX_JOBS."""
+    shards: Shards | None = None
+    """How many jobs compile its objects side by side, or auto. By default, what its runner says."""
     timeout: Timeout = 12 * 3600
     """The build's time limit. Its job gets two hours more, for transfers."""
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, PositiveFloat
 
-from cigen import digests
+from cigen import ci_system, digests
 from cigen.model.formats import Digest, Part, Record, Sha256
 
 ReleaseId = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
@@ -24,9 +24,7 @@ def _now() -> str:
 
 
 def run_id() -> int | None:
-    """GitHub's number for the current run. Later runs have higher ones."""
-    text = os.environ.get("GITHUB_RUN_ID", "")
-    return int(text) if text.isdigit() else None
+    return ci_system.current().run_id
 
 
 class Origin(Part):
@@ -34,8 +32,8 @@ class Origin(Part):
 
     time: str = Field(default_factory=_now)
     run: int | None = Field(default_factory=run_id)
-    repository: str | None = Field(default_factory=lambda: os.environ.get("GITHUB_REPOSITORY"))
-    commit: str | None = Field(default_factory=lambda: os.environ.get("GITHUB_SHA"))
+    repository: str | None = Field(default_factory=lambda: ci_system.current().repository)
+    commit: str | None = Field(default_factory=lambda: ci_system.current().commit)
 
 
 class Wheel(Part):
@@ -107,6 +105,8 @@ class _Made(Record):
     build_tools: list[str]
     seconds: float
     compile_seconds: float
+    shard_seconds: float = 0
+    """The time of all the shards that compiled for it."""
     cache: CacheReport | None = None
     observed: Observations | None = None
     origin: Origin = Field(default_factory=Origin)
@@ -293,8 +293,7 @@ class ChannelState(Record):
 
 def _actor() -> str:
     with suppress(KeyError, OSError):  # A container's user may have no name.
-        # Whoever starts a run again is its triggering actor.
-        return os.environ.get("GITHUB_TRIGGERING_ACTOR") or os.environ.get("GITHUB_ACTOR") or getpass.getuser()
+        return ci_system.current().actor or getpass.getuser()
     return f"user {os.getuid()}"
 
 
@@ -339,7 +338,40 @@ class IndexMarker(Record):
     channels: list[str]
 
 
-class RunPlan(Record):
-    """The jobs that a run was after; in a pull request, each with its key."""
+class JobKeys(Record):
+    """The jobs that a pull request's latest run is after, each with its key."""
 
     keys: dict[str, str]
+
+
+class CompileTimes(Record):
+    """How long a package's object files take to compile, in seconds by their paths."""
+
+    objects: dict[str, float] = Field(default_factory=dict)
+    seconds: float = 0
+    """For those of one shard: how long it ran."""
+
+
+class Claim(Record):
+    """Who is compiling a key. It is written again and again while they are at it."""
+
+    holder: str
+    machine: str
+    process: int
+    beat: int = 0
+
+
+class Usage(Record):
+    """The runner time of one job, or the time that a run saved by reusing a build."""
+
+    kind: str
+    package: str = ""
+    stacks: list[str]
+    runner: str
+    subject: str
+    seconds: float = 0
+    failed: bool = False
+    saved_by_reuse: float = 0
+    saved_by_cache: float = 0
+    flaky: list[str] = Field(default_factory=list)
+    origin: Origin = Field(default_factory=Origin)

@@ -1,15 +1,38 @@
 """The matrix's JSON Schema, derived from its model."""
 
-from typing import Any
+import ast
+import inspect
+import itertools
+from typing import Any, cast
 
+from cigen.model.fields import Settings
 from cigen.model.matrix import Matrix
 from cigen.model.renamed import OLD_KEYS
+
+
+def descriptions(section: type[Settings]) -> dict[str, str]:
+    """The docstring below each setting, by its key. pydantic can read them too, but does so at every start."""
+    texts = {}
+    for owner in reversed(section.__mro__):
+        if issubclass(owner, Settings):
+            (definition,) = ast.parse(inspect.getsource(owner)).body
+            for statement, following in itertools.pairwise(cast(ast.ClassDef, definition).body):
+                match statement, following:
+                    case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
+                        texts[name] = inspect.cleandoc(text)
+    return {str(field.alias): texts[name] for name, field in section.model_fields.items()}
+
+
+def _below(section: type[Settings]) -> list[type[Settings]]:
+    return [section, *(below for child in section.__subclasses__() for below in _below(child))]
 
 
 def json_schema() -> dict[str, Any]:
     """For editors. It knows the shape of a matrix; only `cigen validate` knows what the names mean."""
     schema = Matrix.model_json_schema()
+    sections = {section.__name__: section for section in _below(Settings)}
     for mapping in (schema, *schema["$defs"].values()):
+        described = descriptions(sections[mapping["title"]])
         mapping["patternProperties"] = {"^x-": {"description": "Ignored. Use it to hold anchors."}}
         settings = mapping["properties"]
         for name, setting in settings.items():
@@ -18,7 +41,7 @@ def json_schema() -> dict[str, Any]:
             forms = form.get("anyOf", [form])
             if name not in mapping.get("required", ()) and {"type": "null"} not in forms:
                 form = {"anyOf": [*forms, {"type": "null"}]}
-            settings[name] = {"description": setting["description"], **form}
+            settings[name] = {"description": described[name], **form}
         for old, new in OLD_KEYS.items():
             if new in settings:
                 settings[old] = settings[new] | {"description": f"The older name of {new}.", "deprecated": True}

@@ -41,7 +41,7 @@ from cigen.model.fields import (
     short_for,
     text_of,
 )
-from cigen.model.fleet import Deployment, ImageContents
+from cigen.model.fleet import AUTO, Deployment, ImageContents, Shards
 from cigen.model.source import Ref, Source
 
 
@@ -62,6 +62,10 @@ class Runner(Settings):
     """Cores that a job may use. By default, those it finds."""
     memory: Size | None = None
     """Memory that a job may use. By default, what it finds."""
+    machines: Positive | None = None
+    """How many of them can build at once. By default, deploy.max-runners, or else one."""
+    shards: Shards = AUTO
+    """How many jobs compile each build's objects side by side, or auto to choose by the recorded times."""
     glibc: Annotated[str, matching(r"2\.[0-9]{1,2}", "glibc version", "2.35")] | None = None
     """The glibc of the machines that its wheels must load on."""
     labels: Axis[Line] | None = None
@@ -93,6 +97,10 @@ class Runner(Settings):
     @property
     def compat_folder(self) -> str | None:
         return self.cuda_compat and f"/usr/local/cuda-{normalize.series(self.cuda_compat)}/compat"
+
+    @property
+    def machine_count(self) -> int:
+        return self.machines or self.deploy.max_runners or 1
 
     @property
     def gpu_count(self) -> int:
@@ -142,6 +150,8 @@ class Package(Settings):
     """Use an existing wheel instead of building one: true, an index's URL, or a wheel."""
     rebuild: Count = 0
     """Raise this number to force a rebuild."""
+    same_abi: Many[Annotated[str, scalar(normalize.variable)]] = ()
+    """Flags that make no difference to dependants. One build of each then serves all values of these flags."""
     build_against: Version | None = None
     """An older version for dependants to compile against, so that an upgrade of this package does not rebuild them."""
 

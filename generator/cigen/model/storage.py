@@ -158,6 +158,10 @@ class CacheSection(S3Access):
     actions: Boolean = False
     """Save the disk cache to the Actions cache after each build, and restore it before."""
 
+    def is_shared(self, *, trusted: bool) -> bool:
+        """Whether what one job compiles reaches the others."""
+        return self.tool != "none" and bool(self.remote if trusted else self.scratch)
+
     @model_validator(mode="after")
     def _tool_can_reach_remotes(self) -> Self:
         if self.scratch and self.tool == "sccache":

@@ -98,6 +98,12 @@ def _tool_source(text: str) -> str:
     return text
 
 
+def _role(text: str) -> str:
+    if not re.fullmatch(r"arn:[\w-]+:iam:[\w:-]*:role/[\w+=,.@/-]+", text.strip(), re.ASCII):
+        raise Invalid(f"{quote(text)} is not the ARN of a role", "Write it like arn:aws:iam::123456789012:role/wheels.")
+    return text.strip()
+
+
 PinnedAction = Annotated[str, scalar(_pinned_action)]
 ToolSource = Annotated[str, scalar(_tool_source)]
 _StepValue = Annotated[str, scalar(_step_value, "number", "boolean")]
@@ -167,6 +173,8 @@ class PullRequestTrigger(Settings):
     """Pull-request labels, each with the configurations that it adds."""
     configure_only: Boolean = False
     """Stop each build after its configure step, and test nothing. Labels and merge queues still run in full."""
+    plan_only: Boolean = False
+    """Only report what would be rebuilt. Labels and merge queues still run in full."""
     comment: Boolean = True
     """Whether the pull request gets a comment with the results."""
 
@@ -200,6 +208,8 @@ class TriggersSection(Settings):
     """Cron lines. With none, stacks that track a branch run nightly."""
     manual: Boolean = True
     """Whether a run can be started by hand, with a selector."""
+    trusted_merge_queue: Boolean = False
+    """Run the merge queue with the trusted credentials, so that the push after it reuses its wheels."""
 
     @property
     def trusted_branches(self) -> tuple[str, ...]:
@@ -215,11 +225,27 @@ class Promotion(Settings):
     """Promote even if that environment has no required reviewer."""
 
 
+class Oidc(Settings):
+    """Logging in with GitHub's OIDC tokens, so that no cloud secret is stored."""
+
+    role: Annotated[str, scalar(_role)] | None = None
+    """The role that trusted jobs assume for S3. Without one, log in with a step of your own."""
+    scratch_role: Annotated[str, scalar(_role)] | None = None
+    """The role that pull requests assume. It must not be able to write outside the per-PR storage."""
+
+    @model_validator(mode="after")
+    def _apart(self) -> Self:
+        if self.role and self.role == self.scratch_role:
+            hint = "Give them a role that writes only to the per-PR storage."
+            raise Invalid("with the trusted role, pull requests could change a release", hint, ("scratch-role",))
+        return self
+
+
 class GithubSection(Settings):
     """How the workflows fit into the repository."""
 
     control: Name | None = None
-    """The runner for planning, publishing and the gate. By default, a hosted one if all storage is on S3."""
+    """The runner for planning, publishing and the gate. By default, a hosted one if it can reach all storage."""
     hosted: Line = "ubuntu-latest"
     """The label of GitHub's own runners, which is all that a fork's pull request gets."""
     environment: Line = "cigen-trusted"
@@ -230,6 +256,8 @@ class GithubSection(Settings):
     """Have GitHub sign the provenance of each wheel that a trusted run builds."""
     secrets: Many[Annotated[str, scalar(normalize.variable)]] = ()
     """More secrets to hand to cigen, such as a package index's UV_INDEX_NAME_PASSWORD."""
+    oidc: Annotated[Oidc | None, OPTIONAL_SECTION] = None
+    """Lets jobs ask for an OIDC token; true for that alone."""
     checkout_token: Annotated[str, scalar(normalize.variable)] | None = None
     """The secret to check out with, if submodules are private. It must be able to read this repository too."""
     actions: Annotated[dict[str, PinnedAction], keyed_by(str.lower)] = Field(default_factory=dict)

@@ -9,16 +9,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from cigen import progress
+from cigen import ci_system, progress
 from cigen.diagnostics import CigenError, Failed, Problem, is_terminal, logging_to, redact, show, tell
-from cigen.jobs import bench, build, event, image, publish, test
+from cigen.jobs import bench, build, image, publish, test
 from cigen.jobs.baselines import Baseline
 from cigen.jobs.configure_log import FlagState
 from cigen.jobs.context import Context
 from cigen.machine.compilers import WrongRunner
-from cigen.model.records import Failure, Measurement
+from cigen.model.records import CacheReport, Failure, Measurement
+from cigen.pipeline import usage
 from cigen.plan.build import Build
 from cigen.plan.jobs import Job
+from cigen.plan.shares import Shard
 from cigen.plan.toolchain import BuilderImage
 from cigen.render.steps import Steps
 
@@ -36,6 +38,8 @@ class JobOutcome:
     measurement: Measurement | None = None
     flags: Sequence[FlagState] | None = None
     """For a build that was only configured."""
+    cache: CacheReport | None = None
+    saved_by_cache: float = 0
     seconds: float = 0
     log: Path | None = None
 
@@ -47,6 +51,7 @@ class Options:
     baseline: Baseline | None = None
     logs: Path | None = None
     """The folder that takes each job's output. Without one, it goes to the screen."""
+    shard: Shard | None = None
 
 
 def execute(context: Context, jobs: list[Job], options: Options) -> Iterator[JobOutcome]:
@@ -60,6 +65,12 @@ def execute(context: Context, jobs: list[Job], options: Options) -> Iterator[Job
             with _logged(job, options) as log:
                 outcome = _attempt(context, job, options)
             outcome = replace(outcome, seconds=time.monotonic() - started, log=log)
+            if outcome.state in ("done", "failed"):
+                usage.of_job(
+                    context, job, options.shard, outcome.seconds, outcome.state == "failed", outcome.saved_by_cache
+                )
+            elif outcome.state == "reused" and job.kind == "build" and not options.shard:
+                usage.of_reuse(context, [job])
         if broken or outcome.state == "failed":
             unfinished.add(job.id)
         yield outcome
@@ -96,7 +107,7 @@ def _attempt(context: Context, job: Job, options: Options) -> JobOutcome:
     except (Failed, OSError) as raised:
         error = raised if isinstance(raised, Failed) else Failed(str(raised))
     is_machine = isinstance(error, WrongRunner)
-    if context.event.in_workflow:
+    if context.event.in_workflow and not options.shard:
         with suppress(CigenError):  # The store may be what failed.
             failure = Failure(cause=redact(error.message), tail=redact(error.hint), infrastructure=is_machine)
             context.store.add_failure(job.id, failure)
@@ -110,10 +121,18 @@ def _perform(context: Context, job: Job, options: Options) -> JobOutcome:
         if unbuilt := [need.id for need in subject.needs if not context.record(need)]:
             return JobOutcome(job, "skipped", f"it cannot be configured until {unbuilt[0]} is built")
         return JobOutcome(job, "done", "configured", flags=build.configure(context, subject))
+    if isinstance(subject, Build) and options.shard:
+        if unbuilt := [need.id for need in subject.needs if not context.record(need)]:
+            return JobOutcome(job, "skipped", f"it cannot be compiled until {unbuilt[0]} is built")
+        if report := build.compile_shard(context, subject, options.shard):
+            return JobOutcome(job, "done", f"shard {options.shard}, {report}", cache=report)
+        return JobOutcome(job, "reused", "there is nothing to compile")
     if isinstance(subject, Build):
-        record, worked = build.run(context, subject)
+        record, worked, saved = build.run(context, subject)
         detail = record.wheel.filename
-        event.write_to("GITHUB_OUTPUT", f"name={detail}\ndigest=sha256:{record.wheel.sha256}\n")
+        ci_system.set_outputs({"name": detail, "digest": f"sha256:{record.wheel.sha256}"})
+        if worked:
+            return JobOutcome(job, "done", detail, cache=record.cache, saved_by_cache=saved)
     elif isinstance(subject, BuilderImage):
         detail, worked = image.run(context, subject)
     elif job.kind == "test":
@@ -136,6 +155,8 @@ def _problem(context: Context, job: Job, error: Failed, options: Options) -> Pro
     command = steps.command("ci", "image", name) if job.kind == "image" else steps.command(job.kind, name)
     if job.kind == "build" and (options.configure_only or context.configures_only(job.configurations)):
         command += " --configure-only"
+    elif options.shard:
+        command += f" --shard {options.shard}"
     if is_release:
         return Problem(f"{job.kind} {name}: {error.message}", hint=f"{error.hint}\nTo repeat it: {command}".strip())
     if job.kind == "test" and context.event.in_workflow:

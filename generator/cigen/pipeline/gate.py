@@ -1,12 +1,19 @@
 """The one check that GitHub requires. GitHub counts a skipped job as passed; the gate does not."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cigen.diagnostics import BadInput, Failed
+from cigen.pipeline.workflow_run import WorkflowRun
+from cigen.render.workflows import NO_RUN
 from cigen.wording import count
 
-_WORDS = {"failure": "failed", "cancelled": "was cancelled", "skipped": "was skipped, though it needed to run"}
+_WORDS = {
+    "failure": "failed",
+    "cancelled": "was cancelled",
+    "skipped": "was skipped, though it needed to run",
+    "missing": "did not run, or stopped before it could say why",
+}
 
 
 @dataclass(frozen=True)
@@ -15,24 +22,35 @@ class RunResults:
     todo: list[str]
     withheld: int
     """How many jobs a fork's pull request needs, and may not have."""
-    blocked: int = 0
-    """How many jobs of a part wait for one in an earlier part that did not succeed."""
+    run: str | None = None
+    """The name of the run's plan in the store."""
 
 
 def parse(needs: str) -> RunResults:
-    """From `toJSON(needs)`."""
+    """From `toJSON(needs)`. The plan job's outputs name the run's plan, or list the jobs themselves."""
     try:
         jobs = json.loads(needs)
         by_job = {job: str(facts.get("result")) for job, facts in jobs.items()}
         if by_job["plan"] != "success":
             return RunResults(by_job, [], 0)
         outputs = jobs["plan"]["outputs"]
-        return RunResults(
-            by_job, list(json.loads(outputs["todo"])), *(int(outputs.get(name) or 0) for name in ("withheld", "held"))
-        )
+        if not outputs.get("run"):
+            return RunResults(by_job, list(json.loads(outputs["todo"])), int(outputs.get("withheld") or 0))
+        run = str(outputs["run"])
+        return RunResults(by_job, [], int(outputs.get("withheld", 0)), None if run == NO_RUN else run)
     except (ValueError, KeyError, TypeError, AttributeError):
-        hint = "It must be toJSON(needs), with the plan job's list. GitHub drops an output that holds a secret."
+        hint = "It must be toJSON(needs), with the plan job's outputs. GitHub drops an output that holds a secret."
         raise BadInput("CIGEN_RESULTS does not say which jobs needed to run", hint) from None
+
+
+def by_planned_job(results: RunResults, run: WorkflowRun) -> RunResults:
+    """GitHub gives one result for a whole matrix, and that is a success even if a leg never ran."""
+    planned = run.results()
+    if any(result != "success" for result in planned.values()):
+        return replace(results, by_job={"plan": "success", **planned}, todo=list(planned))
+    # A job can still fail after cigen's own step.
+    stopped = {name: result for name, result in results.by_job.items() if result in ("failure", "cancelled")}
+    return replace(results, by_job={"plan": "success", **planned, **stopped}, todo=list(planned))
 
 
 def unsuccessful_jobs(results: RunResults) -> dict[str, str]:
@@ -46,11 +64,9 @@ def unsuccessful_jobs(results: RunResults) -> dict[str, str]:
 
 def check(results: RunResults, pull_request: int | None) -> None:
     if unsuccessful := unsuccessful_jobs(results):
-        failures_first = sorted(unsuccessful, key=lambda job: results.by_job.get(job) != "failure")
+        failures_first = sorted(unsuccessful, key=lambda job: results.by_job.get(job) not in ("failure", "missing"))
         lines = [f"{job} {unsuccessful[job]}" for job in failures_first]
         raise Failed(f"{count(len(unsuccessful), 'job')} did not succeed", "\n".join(lines))
-    if results.blocked:
-        raise Failed(f"{count(results.blocked, 'job')} could not start, since a job of an earlier part did not succeed")
     if results.withheld:
         message = f"this change needs {count(results.withheld, 'job')} on self-hosted runners, which forks do not get"
         raise Failed(message, how_to_start(pull_request))

@@ -7,7 +7,6 @@ from cigen.diff.base import fingerprint
 from cigen.jobs import baselines, bench, image, past_releases, publish, run_checks
 from cigen.jobs.context import Context
 from cigen.model.formats import Damaged
-from cigen.model.records import RunPlan
 from cigen.model.workflow import PushTrigger
 from cigen.plan import selection
 from cigen.plan.build import Build
@@ -25,6 +24,9 @@ def triggered(context: Context) -> list[Configuration]:
     if not event.trusted:
         return selection.for_pull_request(plan, event.labels)
     push = plan.matrix.triggers.push or PushTrigger()
+    if event.is_trusted_queue:  # It checks what a pull request would, and builds what the push will need.
+        wanted = {*selection.for_pull_request(plan, event.labels), *selection.matching(plan, push.select)}
+        return [c for c in plan.configurations.values() if c in wanted]
     if event.name == "schedule":
         schedules = selection.schedules(plan)
         due = [schedule for schedule in schedules if schedule.cron == event.cron] or schedules
@@ -62,9 +64,14 @@ def prepare(context: Context, configurations: list[Configuration]) -> None:
 def settle(context: Context, configurations: list[Configuration], todo: list[Job]) -> None:
     """Do for each publish job that need not run what it would have done."""
     running = {job.id for job in todo}
-    every = jobs(context.plan, configurations, publishing=context.event.trusted)
+    every = jobs(context.plan, configurations, publishing=context.event.publishes)
     idle = [job.configurations[0] for job in every if job.kind == "publish" and job.id not in running]
     in_parallel(lambda configuration: publish.leave_as_published(context, configuration), idle)
+
+
+def in_full(context: Context, configurations: list[Configuration]) -> list[Configuration]:
+    """Those for which the run does more than plan."""
+    return [configuration for configuration in configurations if not context.plans_only([configuration])]
 
 
 def jobs_to_run(context: Context, configurations: list[Configuration]) -> tuple[list[Job], dict[str, str]]:
@@ -79,11 +86,11 @@ def jobs_to_run(context: Context, configurations: list[Configuration]) -> tuple[
         try:
             if job.kind == "bench" and isinstance(subject, Configuration) and not context.untested(subject):
                 return not bench.is_settled(context, subject, bench.latest(context, subject))
-            return not has_succeeded(context, job)
+            return not _has_succeeded(context, job)
         except Damaged:
             return True  # The job itself then repairs it or fails, and the other configurations go on.
 
-    every = jobs(context.plan, configurations, publishing=context.event.trusted)
+    every = jobs(context.plan, in_full(context, configurations), publishing=context.event.publishes)
     todo = [job for job, needed in zip(every, in_parallel(needs_to_run, every), strict=True) if needed]
     if not context.storage.has_shared_store and any(job.toolchain and job.toolchain.image for job in todo):
         raise Failed(
@@ -94,37 +101,23 @@ def jobs_to_run(context: Context, configurations: list[Configuration]) -> tuple[
     return [*lacking, *todo], {used.id: pinned or image.name(context, used) for used, pinned in existing.items()}
 
 
-def has_succeeded(context: Context, job: Job) -> bool:
-    """By what it has left behind."""
+def _has_succeeded(context: Context, job: Job) -> bool:
+    """In any run, by what it has left behind."""
     subject = job.subject
     if isinstance(subject, Build):
-        if context.configures_only(subject.configurations):
-            return context.store.failure(job.id) is None  # It leaves nothing else.
         record = context.record(subject)
         return record is not None and run_checks.has_passed(context, subject, record)
-    if isinstance(subject, BuilderImage):
-        return context.store.image(images.tag(subject)) is not None
+    assert isinstance(subject, Configuration)
     if context.untested(subject):
         return False
-    if job.kind == "bench":
-        return bench.passes(context, subject, bench.latest(context, subject))
     return job.kind == "test" or publish.is_published(context, subject)
 
 
-def changed_since_last_push(context: Context, todo: list[Job], part: str) -> list[str]:
-    """The jobs that an earlier run of this pull request may be doing for a key that nobody wants any more."""
-
-    def key(subject: BuilderImage | Build | Configuration) -> str:
-        if isinstance(subject, BuilderImage):
-            return images.tag(subject)
-        return context.keys.of(subject) if isinstance(subject, Build) else fingerprint(context.keys, subject)
-
-    now = {job.id: key(job.subject) for job in todo}
-    # A merge group's jobs are in other concurrency groups than its pull request's.
-    earlier = context.store.swap_run_plan(
-        f"{context.plan.matrix.output.name}-{context.event.name}{part}", RunPlan(keys=now)
-    )
-    return [job for job in now if earlier and earlier.keys.get(job, now[job]) != now[job]]
+def key_of(context: Context, job: Job) -> str:
+    """What the job is to make or test."""
+    if isinstance(job.subject, BuilderImage):
+        return images.tag(job.subject)
+    return context.keys.of(job.subject) if isinstance(job.subject, Build) else fingerprint(context.keys, job.subject)
 
 
 def warn_of_removed_ids(context: Context) -> None:

@@ -1,45 +1,40 @@
-"""What the plan job of a workflow tells the others."""
+"""The plan job of a workflow: which jobs need to run, as data for the run's other jobs."""
 
 from dataclasses import dataclass, field
 
-from cigen.diagnostics import BadInput
+from cigen import normalize
 from cigen.jobs.context import Context
-from cigen.model.records import RunPlan
-from cigen.pipeline import pending, scope
-from cigen.pipeline.gate import RunResults
+from cigen.model.matrix import Matrix
+from cigen.model.records import JobKeys
+from cigen.model.run_plan import SHARED, PlannedJob, RunPlan
+from cigen.pipeline import compile_order, legs, pending, scope, usage
+from cigen.pipeline.legs import Leg
 from cigen.pipeline.scope import Scope
+from cigen.plan import chains, lookup, timeouts
 from cigen.plan.build import Build
-from cigen.plan.configuration import Configuration
 from cigen.plan.jobs import Job, jobs
-from cigen.render.workflows import Workflow, part_id
-from cigen.wording import count
+from cigen.render import steps
+from cigen.render.workflows import NO_RUN
 
 
 @dataclass(frozen=True)
 class PlanOutputs:
     scope: Scope
     work: list[Job]
-    todo: list[str] = field(default_factory=list)
-    """The jobs of this file that are to run."""
     withheld: int = 0
     """How many jobs a fork's pull request needs, and may not have."""
-    blocked: int = 0
-    """How many jobs of a part wait for one in an earlier part that did not succeed."""
-    changed: list[str] = field(default_factory=list)
+    run: RunPlan = field(default_factory=RunPlan)
+    name: str = NO_RUN
+    """The run's name in the store."""
     images: dict[str, str] = field(default_factory=dict)
+    image_legs: list[Leg] = field(default_factory=list)
+    chain_legs: list[Leg] = field(default_factory=list)
 
 
-def of_run(context: Context, *, has_parts: bool) -> PlanOutputs:
+def of_run(context: Context) -> PlanOutputs:
     if context.event.is_fork:
-        run = scope.of_run(context)
-        known, every = run.base.keys if run.base else set(), jobs(context.plan, run.configurations, publishing=False)
-        work = [
-            job
-            for job in every
-            if not isinstance(job.subject, Build) or context.keys.packaging(job.subject) not in known
-        ]
-        return PlanOutputs(run, work, withheld=len(work))
-    if context.event.trusted:
+        return _of_fork(context)
+    if context.event.publishes:
         context.open_store()
         context.index.backend.reach()
         pending.warn_of_removed_ids(context)
@@ -52,64 +47,85 @@ def of_run(context: Context, *, has_parts: bool) -> PlanOutputs:
     pending.prepare(context, run.configurations)
     work, images = pending.jobs_to_run(context, run.configurations)
     pending.settle(context, run.configurations, work)
-    names = [job.id for job in work]
-    if not has_parts:
-        return PlanOutputs(run, work, names, changed=_changed(context, work, ""), images=images)
-    # The whole list may be larger than an output can be, so the report reads it from the store.
-    context.store.add_run_plan(context.plan.matrix.output.name, RunPlan(keys=dict.fromkeys(names, "")))
-    parts, wanted = Workflow(context.plan, context.event.trusted).parts, set(names)
+    running = {job.id for job in work}
+    every = jobs(context.plan, run.configurations, publishing=False)
+    # Only what this run would otherwise have waited for. A run with nothing to do saves nothing.
+    awaited = {need for job in work for need in job.needs} - running
+    usage.of_reuse(context, [job for job in every if job.id in awaited])
+    work = compile_order.arrange(context, work)
+    layout = chains.lay_out(work)
+    numbered = {str(number): chain for number, chain in enumerate(layout.chains, 1)}
+    data = RunPlan(
+        jobs=_planned(context, work, images),
+        groups={name: [job.id for job in group] for name, group in {SHARED: layout.shared, **numbered}.items()},
+        commits=context.keys.commits,
+        pull_request_keys=_keys_name(context),
+    )
     return PlanOutputs(
-        run, work, [part_id(n) for n, part in enumerate(parts, 1) if any(job.id in wanted for job in part)]
+        run,
+        work,
+        run=data,
+        name=context.store.add_run_plan(data),
+        images=images,
+        image_legs=legs.of_jobs([data.by_id[job.id] for job in layout.images]),
+        chain_legs=[
+            {"name": legs.title(chains.configuration_ids(chain)), "group": name} for name, chain in numbered.items()
+        ],
     )
 
 
-def of_part(context: Context, number: int) -> PlanOutputs:
-    """Earlier parts have ended by now, so whatever of theirs is still pending has not succeeded."""
-    context.open_store()
-    parts = Workflow(context.plan, context.event.trusted).parts
-    if number > len(parts):
-        raise BadInput(f"the workflow has {count(len(parts), 'part')}", "Render it again.")
-    part = parts[number - 1]
-    inside, run = {job.id for job in part}, scope.of_run(context)
-    users = {configuration for job in part for configuration in job.configurations}
-    concerned = [c for c in run.configurations if c in users or _sibling(context, c.id) in users]
-    pending_jobs, images = pending.jobs_to_run(context, concerned)
-    blocked = {job.id for job in pending_jobs if job.id not in inside}
-    for job in pending_jobs:
-        if not blocked.isdisjoint(job.needs):
-            blocked.add(job.id)
-    work = [job for job in pending_jobs if job.id not in blocked]
-    changed = _changed(context, work, f"-{part_id(number)}")
-    return PlanOutputs(
-        run, work, [job.id for job in work], blocked=len(blocked & inside), changed=changed, images=images
-    )
+def _of_fork(context: Context) -> PlanOutputs:
+    run = scope.of_run(context)
+    known = run.base.keys if run.base else set()
+    every = jobs(context.plan, pending.in_full(context, run.configurations), publishing=False)
+    work = [
+        job for job in every if not isinstance(job.subject, Build) or context.keys.packaging(job.subject) not in known
+    ]
+    return PlanOutputs(run, work, withheld=len(work))
 
 
-def by_job(context: Context, run: Scope, results: RunResults) -> RunResults:
-    """A workflow that is split knows only how its parts ended. How each job did is read from the store."""
-    planned = (
-        context.store.run_plan(context.plan.matrix.output.name)
-        if part_id(1) in results.by_job and results.todo
-        else None
-    )
-    if planned is None:
-        return results
-    states = {}
-    for job in jobs(context.plan, run.configurations, publishing=context.event.trusted):
-        if job.id in planned.keys:
-            if pending.has_succeeded(context, job):
-                states[job.id] = "success"
-            else:
-                states[job.id] = "failure" if context.store.failure(job.id) else "skipped"
-    # A part can also fail for a cause that leaves no record, such as one of the user's own steps.
-    if all(result == "success" for result in states.values()):
-        states |= {part: results.by_job.get(part, "") for part in results.todo if results.by_job.get(part) != "success"}
-    return RunResults({"plan": "success", **states}, list(states), results.withheld)
+def _keys_name(context: Context) -> str | None:
+    # A merge group's jobs are in other concurrency groups than its pull request's.
+    return None if context.event.trusted else f"{context.plan.matrix.output.name}-{context.event.name}"
 
 
-def _sibling(context: Context, name: str) -> Configuration | None:
-    return context.plan.bench_plans[name].sibling if name in context.plan.bench_plans else None
+def _planned(context: Context, work: list[Job], images: dict[str, str]) -> list[PlannedJob]:
+    plan, ids = context.plan, {job.id for job in work}
+    name = _keys_name(context)
+    keys = {job.id: pending.key_of(context, job) for job in work} if name else {}
+    earlier = context.store.swap_job_keys(name, JobKeys(keys=keys)) if name else None
+    unbuilt = {job.subject for job in work if job.kind == "image"}
+
+    def image_of(job: Job) -> str:
+        if job.image:
+            return "" if job.image in unbuilt else images[job.image.id]
+        return (job.toolchain and job.toolchain.image) or ""
+
+    return [
+        PlannedJob(
+            id=job.id,
+            kind=job.kind,
+            subject=job.subject.id,
+            needs=[need for need in job.needs if need in ids],
+            after=job.after,
+            shard=job.shard,
+            runner=job.runner,
+            minutes=timeouts.minutes(plan, job),
+            image=image_of(job),
+            is_ready_made=bool(image_of(job)) and not job.image,
+            has_older_driver=_has_older_driver(plan.matrix, job),
+            steps=tuple(steps.selected(plan.matrix, job.kind, job.configurations)),
+            key=keys.get(job.id, ""),
+            is_changed=earlier is not None and earlier.keys.get(job.id) not in (None, keys[job.id]),
+        )
+        for job in work
+    ]
 
 
-def _changed(context: Context, work: list[Job], part: str) -> list[str]:
-    return [] if context.event.trusted else pending.changed_since_last_push(context, work, part)
+def _has_older_driver(matrix: Matrix, job: Job) -> bool:
+    if not (job.toolchain and job.toolchain.has_cuda and job.runner):
+        return False
+    runner, toolkit = matrix.runners[job.runner], lookup.toolkit(matrix, job.toolchain.cuda)
+    if not (runner.gpu_count and toolkit and toolkit.bundled_driver):
+        return False
+    return not runner.driver or normalize.is_older(runner.driver, toolkit.bundled_driver.partition(".")[0])

@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 
-from cigen.diagnostics import BadInput, Failed, note
+from cigen.diagnostics import BadInput, Failed, note, warn
 from cigen.diff.base import fingerprint
 from cigen.jobs import build, past_releases, runner_check
 from cigen.jobs.context import Context
+from cigen.jobs.event import UNKNOWN_CI_HINT
 from cigen.machine.compilers import WrongRunner
+from cigen.model.run_plan import Kind
 from cigen.plan import selection
 from cigen.plan.configuration import Configuration
-from cigen.plan.jobs import Job, Kind, jobs
+from cigen.plan.jobs import Job, jobs
 from cigen.wording import suggest
 
 
@@ -49,6 +51,9 @@ def asked_for(context: Context, kinds: Sequence[Kind], ids: Sequence[str], selec
     users = {configuration for named in builds for configuration in named.configurations}
     around = [c for c in plan.configurations.values() if c in wanted or c in users]
     around += [configuration for configuration in configurations if configuration.released_id]
+    if context.event.is_unknown_ci and not only:
+        warn("cigen does not know this CI system, so the run is untrusted and publishes nothing", UNKNOWN_CI_HINT)
+        kinds = [kind for kind in kinds if kind != "publish"]
     chosen = [job for job in jobs(plan, around, publishing=True) if job.kind in kinds and job.subject in wanted]
     if not chosen and only == "publish":
         raise BadInput(f"none of these may reach {plan.matrix.index.channels[0]}", "See the stack's channels.")
@@ -57,6 +62,15 @@ def asked_for(context: Context, kinds: Sequence[Kind], ids: Sequence[str], selec
             "none of these has a benchmark", "Give a recipe `bench`, and see that the stack does not turn it off."
         )
     return chosen
+
+
+def image(context: Context, name: str) -> Job:
+    every = jobs(context.plan, list(context.plan.configurations.values()), publishing=False)
+    images = {job.subject.id: job for job in every if job.kind == "image"}
+    if name not in images:
+        raise BadInput(f"there is no image {name}", suggest(name, images))
+    context.open_store()
+    return images[name]
 
 
 def _runnable_here(context: Context, configurations: list[Configuration]) -> list[Configuration]:

@@ -22,7 +22,7 @@ def of_run(context: Context) -> Scope:
     chosen = pending.triggered(context)
     if not event.is_fork:  # A fork has no token for private sources, and builds nothing.
         context.pin_branches(plan.builds_of(chosen))
-    if event.trusted or not event.base:
+    if event.publishes or not event.base:
         return Scope(chosen, None)
     try:
         base = base_of(context.keys, event.base)

@@ -49,7 +49,7 @@ class PrebuiltWheel:
 
 @dataclass(eq=False)
 class Build:
-    """One wheel to make. The graph fills in its runner, id and configurations once it knows all builds."""
+    """One wheel to make. Its runner, id and configurations are filled in once all builds are known."""
 
     package: str
     version: str
@@ -78,6 +78,8 @@ class Build:
     prebuilt: tuple[PrebuiltWheel, ...]
     floating: tuple[str, ...]
     """The dependencies that may be newer at run time, because of `build-against` or a stable ABI."""
+    any_label: tuple[str, ...]
+    """The dependencies that may be another build of the same version at run time, because of `same-abi`."""
     build_only: tuple[str, ...]
     """The dependencies that its wheel does not require."""
     requirements_of_build_only: tuple[str, ...]

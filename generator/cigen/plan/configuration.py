@@ -41,7 +41,7 @@ class OfficialWheel:
 
 @dataclass(frozen=True)
 class ResolvedPackage:
-    """A package as one configuration holds it."""
+    """A package as a configuration holds it."""
 
     name: str
     recipe: Recipe
@@ -90,7 +90,7 @@ class ResolvedPackage:
         return self.settings["version"].key_path if "version" in self.settings else self.key_path
 
     def libraries(self, facts: Facts) -> dict[str, Library]:
-        return {} if self.prebuilt else dict(self.recipe.libraries_for(facts))
+        return dict(self.recipe.libraries_for(facts)) if self.recipe.libraries and not self.prebuilt else {}
 
     def requirements(self, facts: Facts, version: str) -> tuple[str, ...]:
         lines = [*self.recipe.requirements, *(line for _, case in self.cases(facts) for line in case.requirements)]
@@ -99,21 +99,52 @@ class ResolvedPackage:
         values = placeholders.of_platform(facts["arch"], facts["cuda"], facts["python"]) | {"version": version}
         return tuple(placeholders.fill(line, values) for line in lines)
 
-    @property
+    @cached_property
     def patches(self) -> tuple[str, ...]:
         return tuple(self._value("patches", ()))
 
-    @property
+    @cached_property
     def rebuild(self) -> int:
         return int(self._value("rebuild", 0))
 
-    @property
+    @cached_property
+    def is_tracked(self) -> bool:
+        return bool(self.source and self.source.track and not self.prebuilt)
+
+    @cached_property
+    def same_abi(self) -> tuple[str, ...]:
+        return tuple(self._value("same-abi", ()))
+
+    @cached_property
     def build_against(self) -> str:
         return str(self._value("build-against") or self.version)
 
-    @property
+    @cached_property
     def env(self) -> dict[str, str]:
         return {name[4:]: given.value for name, given in self.settings.items() if name.startswith("env.")}
+
+    @cached_property
+    def facts(self) -> dict[str, str]:
+        """What selectors can ask of it, on any platform."""
+        facts = {self.name: self.version}
+        if self.ref:
+            facts[f"{self.name}.ref"] = self.ref
+        if self.prebuilt:
+            facts[f"{self.name}.prebuilt"] = "own" if self.prebuilt.index or self.prebuilt.wheel else normalize.ON
+        else:
+            facts[f"{self.name}.prebuilt"] = normalize.OFF
+            if self.source:
+                facts[f"{self.name}.source"] = self.source.kind
+        return facts | {f"{self.name}.{flag}": given.value for flag, given in self.flags.items()}
+
+    @cached_property
+    def id_parts(self) -> list[str]:
+        """One for each value that came from a list."""
+        version = self.settings.get("version")
+        parts = [normalize.slug(f"{self.name}-{version.value}")] if version and version.listed else []
+        return parts + [
+            flag_part(name, self.flags[name].value) for name in sorted(self.flags) if self.flags[name].listed
+        ]
 
     def cases(self, facts: Facts) -> list[tuple[str | int, Case]]:
         return self.recipe.cases_for(facts)
@@ -160,10 +191,7 @@ class Configuration:
         parts = [self.stack_name, self.variant, self.runner_name]
         parts += [normalize.cuda_tag(self.cuda), normalize.python_tag(self.python)]
         for package in self.packages.values():
-            if (version := package.settings.get("version")) and version.listed:
-                parts.append(normalize.slug(f"{package.name}-{version.value}"))
-            listed = sorted(name for name, given in package.flags.items() if given.listed)
-            parts += [flag_part(name, package.flags[name].value) for name in listed]
+            parts += package.id_parts
         return "-".join(filter(None, parts))
 
     @cached_property
@@ -221,7 +249,7 @@ class Configuration:
 
     @property
     def is_tracked(self) -> bool:
-        return any(m.source and m.source.track and not m.prebuilt for m in self.packages.values())
+        return any(package.is_tracked for package in self.packages.values())
 
     @cached_property
     def suites(self) -> dict[str, tuple[ResolvedPackage, Suite]]:

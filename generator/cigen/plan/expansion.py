@@ -12,7 +12,7 @@ from cigen.model.lock import Lock
 from cigen.model.reader import ParsedMatrix
 from cigen.model.stack import Package
 from cigen.plan.configuration import Configuration, LocatedValue
-from cigen.plan.resolver import PRESENT, Point, Resolution, resolve
+from cigen.plan.resolver import PRESENT, Point, Resolution, Resolver
 from cigen.plan.toolchain import default_gcc
 from cigen.selector import Selector
 from cigen.wording import listing
@@ -71,6 +71,7 @@ class _Stack:
         self.name = name
         self.stack = stack = self.matrix.stacks[name]
         self.lock = lock
+        self._resolver = Resolver(self.matrix)
         self.at: KeyPath = ("stacks", name)
         base = self._layer((*self.at, "packages"), stack.packages)
         self.variants = {
@@ -135,7 +136,7 @@ class _Stack:
                 axes = named | dict(zip(self.axes, choice, strict=True))
                 axes |= self._gcc(axes["runner"].value, axes["cuda"].value)
                 expanded += [
-                    resolve(self.matrix, Point(self.name, axes, packages, targets)) for packages in combinations
+                    self._resolver.resolve(Point(self.name, axes, packages, targets)) for packages in combinations
                 ]
         for number in range(len(self.overrides)):
             expanded = self._override(number, expanded)
@@ -160,7 +161,7 @@ class _Stack:
                 if override.gpu_archs:
                     point = replace(point, gpu_archs=LocatedValue(override.gpu_archs, (*at, "set", "gpu-archs")))
                 combinations = self.overrides[number].apply(point.packages)
-                made = [resolve(self.matrix, replace(point, packages=packages)) for packages in combinations]
+                made = [self._resolver.resolve(replace(point, packages=packages)) for packages in combinations]
                 matched = True
                 changed = changed or any(new.configuration.content != old.configuration.content for new in made)
             for new in made:

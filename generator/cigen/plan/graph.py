@@ -5,17 +5,15 @@ from functools import cached_property, lru_cache
 
 from cigen import normalize
 from cigen.diagnostics import Invalid, KeyPath
-from cigen.model.lock import Lock
 from cigen.model.matrix import Matrix
 from cigen.model.reader import ParsedMatrix
 from cigen.model.source import Source
-from cigen.plan import naming, official, placeholders, recipe_values, sharing
+from cigen.plan import official, placeholders, recipe_values, sharing
 from cigen.plan.build import Build, PrebuiltWheel
 from cigen.plan.configuration import Configuration, ResolvedPackage
 from cigen.plan.gpus import without_families
-from cigen.plan.recipe_values import RecipeValues
-from cigen.plan.toolchain import Toolchain, toolchain
-from cigen.selector import Facts
+from cigen.plan.recipe_values import OwnValues, RecipeValues
+from cigen.plan.toolchain import Toolchains
 
 MAX_CHAIN = 100
 
@@ -34,10 +32,10 @@ class InstallSet:
 
 
 def connect(
-    parsed: ParsedMatrix, configurations: list[Configuration], lock: Lock
+    parsed: ParsedMatrix, configurations: list[Configuration], toolchains: Toolchains
 ) -> tuple[list[Build], dict[str, InstallSet]]:
-    """All builds, each after its needs; and the contents of each configuration, by id."""
-    graph, contents = _Graph(parsed.matrix, lock, sharing.donors(configurations)), {}
+    """All builds, not yet named; and the contents of each configuration, by id."""
+    graph, contents = _Graph(parsed.matrix, toolchains, sharing.donors(configurations)), {}
     errors: set[tuple[KeyPath, str, str]] = set()
     for configuration in configurations:
         walk = graph.walk(configuration)
@@ -57,8 +55,7 @@ def connect(
         # Any of its configurations' builders would do. One without a GPU leaves the GPUs free.
         names = {configuration.builder_name for configuration in build.configurations}
         build.runner = min(names, key=lambda name: (parsed.matrix.runners[name].gpu_count > 0, name))
-    naming.name_builds(builds_in_order)
-    return sorted(builds_in_order, key=lambda build: (len(build.ancestors), build.id)), contents
+    return builds_in_order, contents
 
 
 @dataclass
@@ -66,11 +63,24 @@ class _Graph:
     """What the walks of all configurations share."""
 
     matrix: Matrix
-    lock: Lock
+    toolchains: Toolchains
     donors: dict[tuple[Configuration, str], Configuration]
     merged: dict[object, list[Build]] = field(default_factory=dict)
     recipe_values: dict[object, RecipeValues] = field(default_factory=dict)
+    _own_values: dict[object, OwnValues] = field(default_factory=dict)
+    _flag_hashes: dict[int, tuple[int, object]] = field(default_factory=dict)
     walks: dict[Configuration, "_Walk"] = field(default_factory=dict)
+
+    def own_values(self, package: ResolvedPackage, version: str, dependencies: list[ResolvedPackage]) -> OwnValues:
+        key = (id(package), version, *map(id, dependencies))
+        if key not in self._own_values:
+            self._own_values[key] = recipe_values.own(package, version, _source(package, version), dependencies)
+        return self._own_values[key]
+
+    def flags_hash(self, flags: dict[str, str]) -> int:
+        if id(flags) not in self._flag_hashes:  # They are kept with it, so that no others get their id.
+            self._flag_hashes[id(flags)] = (hash(frozenset(flags.items())), flags)
+        return self._flag_hashes[id(flags)][0]
 
     def walk(self, configuration: Configuration) -> "_Walk":
         if configuration not in self.walks:
@@ -83,8 +93,8 @@ class _Walk:
         self.graph = graph
         self.configuration = configuration
         self.builder = graph.matrix.runners[configuration.builder_name]
+        self.replaced_libraries = tuple([name for own in configuration.replaced_libraries.values() for name in own])
         self.nodes: dict[tuple[str, str], Build | PrebuiltWheel] = {}
-        self.toolchains: dict[object, Toolchain] = {}
 
     def node(self, package: ResolvedPackage, version: str, chain: tuple[str, ...] = ()) -> Build | PrebuiltWheel:
         if (package.name, version) not in self.nodes:
@@ -142,7 +152,7 @@ class _Walk:
         assert isinstance(build, Build)
         # Its wheel requires exactly these builds, so it installs only where they are the same.
         for need in build.needs:
-            if need.package not in (*build.floating, *build.build_only):
+            if need.package not in (*build.floating, *build.any_label, *build.build_only):
                 own = self.configuration.packages[need.package]
                 if self.node(own, own.version, (*chain, package.name)) is not need:
                     return None
@@ -175,6 +185,7 @@ class _Walk:
             needs=(build,),
             prebuilt=(),
             floating=(),
+            any_label=(),
             build_only=(),
             requirements_of_build_only=(),
             built_by=build,
@@ -196,33 +207,35 @@ class _Walk:
         if not takes_families:
             targets = without_families(targets, arch_specific=recipe.build.arch_specific)
         served = recipe.build.capabilities
+        if not served.terms:
+            return targets
         return tuple([target for target in targets if served.matches({"capability": normalize.capability(target)})])
 
     def _build(self, package: ResolvedPackage, version: str, chain: tuple[str, ...]) -> Build:
         configuration, recipe = self.configuration, package.recipe
-        source = _source(package, version)
         dependencies = configuration.dependencies(package)
-        nodes = [self.node(other, other.build_against, (*chain, package.name)) for other in dependencies]
-        built = [b.package for node in nodes if isinstance(node, Build) for b in (*node.ancestors, node)]
+        own, chain = self.graph.own_values(package, version, dependencies), (*chain, package.name)
+        needs, prebuilt, built = [], [], [package.name]
+        for other in dependencies:
+            node = self.node(other, other.build_against, chain)
+            if isinstance(node, Build):
+                needs.append(node)
+                built += [build.package for build in (*node.ancestors, node)]
+            else:
+                prebuilt.append(node)
         cuda = normalize.NONE if recipe.build.cuda_independent else configuration.cuda
-        tools = self._toolchain([package.name, *built], cuda)
+        tools = self.graph.toolchains.of_build(configuration, built, cuda)
         gpu_archs = self._gpu_archs(package) if tools.has_cuda else ()
-        facts = {**configuration.facts, **{o.name: o.build_against for o in dependencies}, package.name: version}
-        defined = [
-            name for name in recipe.defines if name in package.flags and package.flags[name].value == normalize.ON
-        ]
-        cases, others = tuple([name for name, _ in package.cases(facts)]), tuple(o.name for o in dependencies)
-        platform = (tools.arch, tools.cuda, configuration.cuda, configuration.python, gpu_archs)
-        key = (package.name, id(recipe), version, bool(source.sdist), cases, others, platform, *defined)
+        facts = {**configuration.facts, **own.versions} if own.versions else configuration.facts
+        cases, python = tuple([name for name, _ in package.cases(facts)]), configuration.python
+        key = (own.outline, cases, tools.arch, tools.cuda, configuration.cuda, python, gpu_archs)
         if not (values := self.graph.recipe_values.get(key)):
-            values = recipe_values.of(package, version, facts, dependencies, tools, gpu_archs, defined)
+            values = recipe_values.of(package, version, facts, dependencies, tools, gpu_archs, own.defined)
             self.graph.recipe_values[key] = values
-        build_only = [o for o in dependencies if o.recipe.build_only or o.name in recipe.build_needs]
-        stable = sharing.STABLE if recipe.build.stable_abi else None
         return Build(
             package=package.name,
             version=version,
-            source=source,
+            source=own.source,
             extra_sources=values.extra_sources,
             patches=(*values.patches, *package.patches),
             edits=values.edits,
@@ -233,36 +246,28 @@ class _Walk:
             relaxed_requirements=recipe.relax_requirements,
             requires=values.requires,
             config_settings=values.config_settings,
-            flags={name: given.value for name, given in package.flags.items()},
+            flags=own.flags,
             recipe_env=values.env,
-            stack_env=_flag_env(package) | package.env,
+            stack_env=own.env,
             toolchain=tools,
-            python=configuration.python,
+            python=python,
             gpu_archs=gpu_archs,
             rebuild=package.rebuild,
-            needs=tuple(node for node in nodes if isinstance(node, Build)),
-            prebuilt=tuple(node for node in nodes if isinstance(node, PrebuiltWheel)),
-            floating=tuple(o.name for o in dependencies if "build-against" in o.settings or o.name == stable),
-            build_only=tuple(o.name for o in build_only),
+            needs=tuple(needs),
+            prebuilt=tuple(prebuilt),
+            floating=own.floating,
+            any_label=own.any_label,
+            build_only=own.build_only,
             requirements_of_build_only=tuple(
-                line for o in build_only if o.recipe.build_only for line in o.requirements(facts, o.build_against)
+                [line for o in dependencies if o.recipe.build_only for line in o.requirements(facts, o.build_against)]
             ),
-            unknown_variables=_unknown_variables(package, facts),
-            replaced_libraries=tuple(name for own in configuration.replaced_libraries.values() for name in own),
+            unknown_variables=frozenset([name for name, chosen in own.unknown_to if chosen.matches(facts)]),
+            replaced_libraries=self.replaced_libraries,
             runner=configuration.builder_name,
         )
 
-    def _toolchain(self, names: list[str], cuda: str) -> Toolchain:
-        system_packages = self.configuration.system_packages(names)
-        key = (cuda, *map(id, system_packages))  # Hashing a model is slow, and the recipes outlive the walk.
-        if key not in self.toolchains:
-            self.toolchains[key] = toolchain(
-                self.graph.matrix, self.graph.lock, self.configuration, self.builder, system_packages, cuda
-            )
-        return self.toolchains[key]
-
     def _merge(self, build: Build) -> Build:
-        # By what is declared and not by key, so that editing a source never changes the workflows.
+        # By what is declared and not by key, so that editing a source never renames a build.
         # Few builds agree even in these, so the whole settings are compared far less often than they would be hashed.
         outline = (
             build.package,
@@ -273,8 +278,9 @@ class _Walk:
             build.patches,
             build.extra_sources,
             build.rebuild,
+            build.any_label,
         )
-        alike = self.graph.merged.setdefault((*outline, build.gpu_archs, hash(frozenset(build.flags.items()))), [])
+        alike = self.graph.merged.setdefault((*outline, build.gpu_archs, self.graph.flags_hash(build.flags)), [])
         if twin := next((b for b in alike if b.source == build.source and b.settings == build.settings), None):
             build = twin
         else:
@@ -306,22 +312,3 @@ def _prebuilt_wheel(
     values = placeholders.of_platform(*platform) | {"version": version}
     index, wheel = (text and placeholders.fill(text, values) for text in (index, wheel))
     return PrebuiltWheel(package, placeholders.fill(name, values), version, index, wheel, python, arch)
-
-
-def _unknown_variables(package: ResolvedPackage, facts: Facts) -> frozenset[str]:
-    return frozenset(
-        flag.env or name
-        for name, given in package.flags.items()
-        if given.value == normalize.OFF
-        and (flag := package.recipe.flags[name]).unknown_to
-        and flag.unknown_to.matches(facts)
-    )
-
-
-def _flag_env(package: ResolvedPackage) -> dict[str, str]:
-    env = {}
-    for name, given in package.flags.items():
-        flag = package.recipe.flags[name]
-        on, off = flag.boolean_format or package.recipe.boolean_format
-        env[flag.env or name] = (on if given.value == normalize.ON else off) if flag.is_boolean else given.value
-    return env

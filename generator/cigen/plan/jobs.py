@@ -1,16 +1,20 @@
 """The jobs that a set of configurations takes, where each runs, and which waits for which."""
 
+import re
 from dataclasses import dataclass, field
-from typing import Literal
 
+from cigen.model.run_plan import Kind
 from cigen.model.stack import Runner
 from cigen.plan.build import Build
 from cigen.plan.configuration import Configuration
 from cigen.plan.naming import job_id
 from cigen.plan.project import Plan
+from cigen.plan.shares import Shard
 from cigen.plan.toolchain import BuilderImage, Toolchain
 
-Kind = Literal["image", "build", "test", "bench", "publish"]
+_PUBLIC_REGISTRIES = re.compile(
+    r"(ghcr|docker|quay|nvcr)\.io|.+\.(amazonaws\.com|pkg\.dev|azurecr\.io)|[^.:]+(?<!localhost)"
+)
 
 
 @dataclass(eq=False, slots=True)
@@ -22,6 +26,9 @@ class Job:
     """None is one of GitHub's."""
     toolchain: Toolchain | None
     configurations: tuple[Configuration, ...]
+    after: tuple[str, ...] = ()
+    """Jobs that fill the compiler cache for it, and need not succeed."""
+    shard: Shard | None = None
 
     id: str = field(init=False)
     image: BuilderImage | None = field(init=False)
@@ -29,6 +36,8 @@ class Job:
 
     def __post_init__(self) -> None:
         self.id = job_id(self.kind, self.subject.id)
+        if self.shard:
+            self.id = job_id("shard", f"{self.subject.id}-{self.shard.number}-of-{self.shard.of}")
         self.image = self.toolchain.generated if self.toolchain else None
 
 
@@ -86,11 +95,23 @@ def control_runner(plan: Plan) -> str | None:
         return matrix.github.control
     store, index = matrix.store, matrix.index
     on_amazon = store and not store.endpoint and not index.endpoint
+    if "hosted" not in matrix.github.model_fields_set:  # Who names the hosted runner knows what it can reach.
+        on_amazon = (
+            on_amazon and not index.server and all(map(_is_public, (matrix.images.registry, matrix.images.scratch)))
+        )
     if on_amazon and all((url or "").startswith("s3://") for url in (store and store.url, index.url)):
         return None
-    # Only the fleet can reach a mount or a server of its own. Best is a runner that has nothing else to do.
-    busy = {name for c in plan.configurations.values() for name in (c.runner_name, c.builder_name)}
-    return min(matrix.runners, key=lambda name: (matrix.runners[name].gpu_count > 0, name in busy, name))
+    # Only the fleet can reach a mount or a server of its own. Stacks have no say, or they would change the workflow.
+    builders = {runner.build_on for runner in matrix.runners.values()} | set(matrix.images.build_on)
+
+    def worth(name: str) -> tuple[bool, bool, int, str]:
+        return matrix.runners[name].gpu_count > 0, name in builders, matrix.runners[name].cpus or 0, name
+
+    return min(matrix.runners, key=worth)
+
+
+def _is_public(registry: str | None) -> bool:
+    return registry is None or bool(_PUBLIC_REGISTRIES.fullmatch(registry.partition("/")[0]))
 
 
 def labels(name: str, runner: Runner) -> tuple[str, ...]:

@@ -28,6 +28,7 @@ PACKAGING_EPOCH = 1
 
 # These inputs only decide packaging. The compile key holds their defaults, so most keys are those of format 1.
 _PACKAGING_DEFAULTS: dict[str, object] = {"requirements": [], "label": True, "floating": []}
+_FIRST_TOOLS = {"auditwheel": "6.8.2", "patchelf": "0.19.3.0"}  # Other versions show in the key, and in file names.
 
 # Code, module names and test names name no file, even if a folder has that name.
 _NO_PATHS = re.compile(r"""(?<!\S)(-c +("[^"]*"|'[^']*')|(-m|-k|--pyargs|--cov)[ =]+\S+)""")
@@ -69,11 +70,15 @@ class Keys:
         settings = {name: build.settings[name] for name, default in defaults if build.settings[name] != default}
         if build.build_only:
             settings["build-only"] = [build.build_only, build.requirements_of_build_only]
+        if build.any_label:
+            settings["any-label"] = build.any_label
         if build.dropped_requirements or build.relaxed_requirements:
             settings["upstream-requirements"] = [build.dropped_requirements, build.relaxed_requirements]
         # The pin on a dependency holds its label.
         if unlabelled := [need.package for need in build.needs if not need.recipe.label]:
             settings["unlabelled"] = unlabelled
+        if (tools := catalog.packaging_tools()) != _FIRST_TOOLS:
+            settings["tools"] = tools
         if PACKAGING_EPOCH > 1:
             settings["epoch"] = PACKAGING_EPOCH
         return settings

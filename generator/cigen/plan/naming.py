@@ -1,6 +1,7 @@
 """Names for builds and their jobs: short, telling, and independent of any key."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from cigen import digests, normalize
 from cigen.plan.build import Build, PrebuiltWheel
@@ -27,11 +28,12 @@ def name_builds(builds: list[Build]) -> None:
     for stem in sorted(groups):
         group = groups[stem]
         for build, suffix in zip(group, _suffixes(group), strict=True):
-            build.id, copy = "-".join((stem, *suffix)), 1
-            while build.id in taken:
+            name, copy = "-".join((stem, *suffix)), 1
+            while name in taken:
                 copy += 1
-                build.id = "-".join((stem, *suffix, str(copy)))
-            taken.add(build.id)
+                name = "-".join((stem, *suffix, str(copy)))
+            build.id = name
+            taken.add(name)
 
 
 def _suffixes(group: list[Build]) -> list[tuple[str, ...]]:
@@ -40,7 +42,7 @@ def _suffixes(group: list[Build]) -> list[tuple[str, ...]]:
         return suffixes
     distinct = 1
     for values in _traits(group):
-        if len(set(values)) > 1 and (more := len(set(zip(suffixes, values, strict=True)))) > distinct:
+        if values.count(values[0]) < len(values) and (more := len(set(zip(suffixes, values, strict=True)))) > distinct:
             suffixes = [(*suffix, value) if value else suffix for suffix, value in zip(suffixes, values, strict=True)]
             distinct = more
         if distinct == len(group):
@@ -52,17 +54,30 @@ def _traits(group: list[Build]) -> Iterator[list[str]]:
     """Each build's value of one trait after another, the most telling first."""
     yield [normalize.slug(build.version) for build in group]
     yield ["-".join(normalize.slug(f"sm{arch.replace('.', '')}") for arch in build.gpu_archs) for build in group]
-    others: list[list[Build | PrebuiltWheel]] = [[*build.ancestors, *build.all_prebuilt] for build in group]
-    versions = [{other.package: normalize.slug(f"{other.package}-{other.version}") for other in own} for own in others]
+    versions = list(map(_versions, group))
     packages = list(dict.fromkeys(package for own in versions for package in own))
     # A library that only some have comes with a flag, which says it better.
     yield from ([own[name] for own in versions] for name in packages if all(name in own for own in versions))
     flags = [{owner.package: owner.flags for owner in (build, *build.ancestors)} for build in group]
     for package in dict.fromkeys(package for own in flags for package in own):
         its = [own.get(package, {}) for own in flags]
-        for name in sorted({name for own in its if own != its[0] for name, _ in own.items() ^ its[0].items()}):
+        distinct = {id(own): own for own in its}.values()
+        for name in sorted({name for own in distinct for name, _ in own.items() ^ its[0].items()}):
             yield [flag_part(name, own[name]) if name in own else "" for own in its]
     yield from ([own.get(name, "") for own in versions] for name in packages)
     yield [normalize.python_tag(build.python) for build in group]
     yield [build.configurations[0].stack_name for build in group]
     yield [build.configurations[0].variant or "" for build in group]
+
+
+def _versions(build: Build) -> dict[str, str]:
+    """Of all that it is built against."""
+    others: list[Build | PrebuiltWheel] = [*build.ancestors]
+    for owner in (*build.ancestors, build):
+        others += owner.prebuilt
+    return {other.package: _slug(other.package, other.version) for other in others}
+
+
+@lru_cache(maxsize=4096)
+def _slug(package: str, version: str) -> str:
+    return normalize.slug(f"{package}-{version}")

@@ -1,7 +1,7 @@
 """A project's matrix and lock, read, checked and planned."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -12,12 +12,12 @@ from cigen.model.lock import Lock
 from cigen.model.matrix import Matrix
 from cigen.model.reader import ParsedMatrix
 from cigen.model.recipe import Recipe
-from cigen.plan import bench_plans, expansion, graph, judging, lookup, pins, references, rules
+from cigen.plan import bench_plans, expansion, graph, judging, lookup, naming, pins, references, rules
 from cigen.plan.bench_plans import BenchPlan
 from cigen.plan.build import Build
 from cigen.plan.configuration import Configuration
 from cigen.plan.resolver import Resolution
-from cigen.plan.toolchain import Toolchain, runtime_toolchain
+from cigen.plan.toolchain import BuilderImage, Toolchain, Toolchains
 from cigen.plan.worktree import Worktree
 from cigen.wording import listing, suggest
 
@@ -32,17 +32,28 @@ class Plan:
     parsed: ParsedMatrix
     lock: Lock
     configurations: dict[str, Configuration]
-    builds: dict[str, Build]
-    """Each after its needs."""
-    contents: dict[str, graph.InstallSet]
+    unnamed_builds: list[Build]
+    """Each after its needs. Naming them takes a tenth of the planning, and render has no use for that."""
+    _contents: dict[str, graph.InstallSet]
     skipped: list[judging.Skipped]
     bench_plans: dict[str, BenchPlan]
     """For the configurations that have a bench job."""
-    _test_toolchains: dict[Configuration, Toolchain] = field(default_factory=dict)
+    _toolchains: Toolchains
 
     @property
     def matrix(self) -> Matrix:
         return self.parsed.matrix
+
+    @cached_property
+    def builds(self) -> dict[str, Build]:
+        """Each after its needs."""
+        naming.name_builds(self.unnamed_builds)
+        return {build.id: build for build in sorted(self.unnamed_builds, key=lambda b: (len(b.ancestors), b.id))}
+
+    @cached_property
+    def contents(self) -> dict[str, graph.InstallSet]:
+        _ = self.builds  # Whoever reaches a build from here finds it named.
+        return self._contents
 
     @property
     def warnings(self) -> list[Problem]:
@@ -51,6 +62,11 @@ class Plan:
             message = f"{self.lock_file.name} has no pin for {listing(unpinned, most=3)}"
             problems.append(Problem(message, hint="Run: cigen lock", severity="warning"))
         return in_reading_order(problems)
+
+    @property
+    def uses_lfs(self) -> bool:
+        """Whether a checkout must fetch files from Git LFS."""
+        return self._toolchains.uses_lfs
 
     @property
     def lock_file(self) -> Path:
@@ -97,12 +113,13 @@ class Plan:
         of_builds = [build.toolchain for build in self.builds.values()]
         return [*of_builds, *map(self.test_toolchain, self.configurations.values())]
 
+    @property
+    def images(self) -> list[BuilderImage]:
+        return self._toolchains.images
+
     def test_toolchain(self, configuration: Configuration) -> Toolchain:
         """Where its suites and benchmarks run."""
-        configuration = self.configurations[configuration.id]
-        if configuration not in self._test_toolchains:
-            self._test_toolchains[configuration] = runtime_toolchain(self.matrix, self.lock, configuration)
-        return self._test_toolchains[configuration]
+        return self._toolchains.of_tests(self.configurations[configuration.id])
 
     def first_channel(self, configuration: Configuration) -> str | None:
         """Where runs publish the configuration, if its stack may go there."""
@@ -143,14 +160,24 @@ def load(root: Path, matrix_path: Path = DEFAULT_MATRIX, lock: Lock | None = Non
     sound = [name for name in parsed.matrix.stacks if _is_intact(parsed, name)]
     resolutions = sorted(expansion.expand(parsed, sound, lock), key=lambda r: r.configuration.id)
     configurations, skipped = judging.judge(parsed, _distinct(parsed, resolutions))
-    builds, contents = graph.connect(parsed, configurations, lock)
+    toolchains = Toolchains(parsed.matrix, lock, _uses_lfs(root, configurations))
+    builds, contents = graph.connect(parsed, configurations, toolchains)
+    for configuration in configurations:
+        toolchains.of_tests(configuration)  # An image is complete only once all its users are known.
     _check_image_builders(parsed, configurations)
     arranged = bench_plans.arrange(parsed, configurations)
     if not parsed.dropped:
         _warn_of_idle_selectors(parsed, [resolution.configuration for resolution in resolutions])
     parsed.raise_errors()
     by_id = {configuration.id: configuration for configuration in configurations}
-    return Plan(root, matrix_path, parsed, lock, by_id, {b.id: b for b in builds}, contents, skipped, arranged)
+    return Plan(root, matrix_path, parsed, lock, by_id, builds, contents, skipped, arranged, toolchains)
+
+
+def _uses_lfs(root: Path, configurations: list[Configuration]) -> bool:
+    sources = (package.source for configuration in configurations for package in configuration.packages.values())
+    folders = {".", *(source.path for source in sources if source and source.path)}
+    files = [root / folder / ".gitattributes" for folder in folders]
+    return any(file.is_file() and b"filter=lfs" in file.read_bytes() for file in files)
 
 
 def _read_lock(parsed: ParsedMatrix, file: Path) -> Lock:

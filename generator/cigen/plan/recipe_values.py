@@ -7,10 +7,10 @@ from typing import NamedTuple
 from cigen import catalog, normalize
 from cigen.model.recipe import BuildSection, Edit
 from cigen.model.source import Source
-from cigen.plan import placeholders
+from cigen.plan import placeholders, sharing
 from cigen.plan.configuration import ResolvedPackage
 from cigen.plan.toolchain import Toolchain
-from cigen.selector import Facts
+from cigen.selector import Facts, Selector
 
 # Not every name that ends in PATH is a list of folders: CUDNN_PATH is one folder.
 _SEARCH_PATH = re.compile(r"(C|PYTHON)?PATH|(\w+_)?(INCLUDE|LIBRARY|PREFIX|MODULE|CONFIG|PROGRAM)_PATH")
@@ -26,6 +26,50 @@ class RecipeValues(NamedTuple):
     requires: tuple[str, ...]
     config_settings: dict[str, list[str]]
     env: dict[str, str]
+
+
+class OwnValues(NamedTuple):
+    """What follows from the settings of a package and of its dependencies, on any platform."""
+
+    source: Source
+    flags: dict[str, str]
+    env: dict[str, str]
+    defined: list[str]
+    unknown_to: list[tuple[str, Selector]]
+    """The variables of the flags that are off, each with the versions that lack it."""
+    versions: dict[str, str]
+    """Those that it is built with, where they are not the configuration's."""
+    floating: tuple[str, ...]
+    any_label: tuple[str, ...]
+    build_only: tuple[str, ...]
+    outline: str
+    """All of this that `of` depends on."""
+
+
+def own(package: ResolvedPackage, version: str, source: Source, dependencies: list[ResolvedPackage]) -> OwnValues:
+    recipe, flags = package.recipe, {name: given.value for name, given in package.flags.items()}
+    env, unknown_to = {}, []
+    for name, value in flags.items():
+        flag = recipe.flags[name]
+        on, off = flag.boolean_format or recipe.boolean_format
+        env[flag.env or name] = (on if value == normalize.ON else off) if flag.is_boolean else value
+        if value == normalize.OFF and flag.unknown_to:
+            unknown_to.append((flag.env or name, flag.unknown_to))
+    defined = [name for name in recipe.defines if flags.get(name) == normalize.ON]
+    built_with = [(package, version), *((other, other.build_against) for other in dependencies)]
+    stable = sharing.STABLE if recipe.build.stable_abi else None
+    return OwnValues(
+        source=source,
+        flags=flags,
+        env=env | package.env,
+        defined=defined,
+        unknown_to=unknown_to,
+        versions={other.name: used for other, used in built_with if used != other.version},
+        floating=tuple(o.name for o in dependencies if "build-against" in o.settings or o.name == stable),
+        any_label=tuple(o.name for o in dependencies if o.same_abi),
+        build_only=tuple(o.name for o in dependencies if o.recipe.build_only or o.name in recipe.build_needs),
+        outline=repr((package.name, id(recipe), version, bool(source.sdist), [o.name for o in dependencies], defined)),
+    )
 
 
 def of(

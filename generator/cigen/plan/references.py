@@ -197,6 +197,8 @@ class _Check:
             elif entry:
                 self.source((*key_path, "source"), entry.source)
                 self.patches((*key_path, "patches"), package, entry.patches)
+                for number, flag in enumerate(entry.same_abi):
+                    self.flag((*key_path, "same-abi", number), package, flag, ())
                 for flag, values in entry.flags.items():
                     self.flag((*key_path, "flags", flag), package, flag, values)
                 self.env((*key_path, "env"), package, entry)

@@ -1,20 +1,34 @@
 """From one point of the matrix to its configuration, and the rules that it breaks.
 
-`resolve` is a pure function. No result depends on what a package is called, or on where the matrix lists it.
+No result depends on the points before it, on what a package is called, or on where the matrix lists it.
 """
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
+
+from packaging.version import Version
 
 from cigen import normalize
-from cigen.diagnostics import Problem
+from cigen.diagnostics import KeyPath, Problem
 from cigen.model.matrix import Matrix
 from cigen.model.recipe import Recipe
 from cigen.plan import lookup, official, rules
 from cigen.plan.configuration import FROM_THE_INDEX, Configuration, LocatedValue, ResolvedPackage
 
 PRESENT = ""  # The setting that says that a configuration holds the package at all.
+
+
+_FlagChanges = dict[str, dict[str, LocatedValue]]  # By package and flag.
+
+
+class _Offer(NamedTuple):
+    """A library, as one package wants it."""
+
+    version: LocatedValue
+    is_prebuilt: bool
+    key_path: KeyPath
 
 
 @dataclass(frozen=True)
@@ -41,60 +55,87 @@ class Resolution:
         return rules.violations(self.matrix, self.configuration)
 
 
-def resolve(matrix: Matrix, point: Point) -> Resolution:
-    stack, runner = matrix.stacks[point.stack_name], matrix.runners[point.axes["runner"].value]
-    facts = {"stack": point.stack_name, "arch": runner.arch, "gpu": runner.gpu}
-    facts |= {name: given.value for name, given in point.axes.items()}
-    if runner.gpu != normalize.NONE:
-        facts["capability"] = lookup.capability(matrix, runner.gpu)
-    if runner.driver:
-        facts["driver"] = runner.driver
-    packages = {name: _package(matrix, name, settings, facts) for name, settings in point.packages.items()}
-    waiting = list(packages.values())
-    while waiting:
-        group = _next_group(waiting)
-        _settle_flags(group, facts)
-        pulled_in = _libraries(matrix, group, packages, facts)
-        packages |= pulled_in
-        settled = {package.name for package in group}
-        waiting = [*(package for package in waiting if package.name not in settled), *pulled_in.values()]
-    in_effect = {name: _in_effect(packages[name], facts) for name in sorted(packages)}
-    configuration = Configuration(point.stack_name, stack, runner, point.axes, point.gpu_archs, in_effect, facts)
-    return Resolution(matrix, point, configuration)
+class Resolver:
+    """Thousands of points hold the same few packages, so equal ones are made once, and are one object."""
+
+    def __init__(self, matrix: Matrix) -> None:
+        self._matrix = matrix
+        self._packages: dict[object, ResolvedPackage] = {}
+        self._groups: dict[tuple[str, ...], frozenset[str]] = {}
+
+    def resolve(self, point: Point) -> Resolution:
+        matrix = self._matrix
+        stack, runner = matrix.stacks[point.stack_name], matrix.runners[point.axes["runner"].value]
+        facts = {"stack": point.stack_name, "arch": runner.arch, "gpu": runner.gpu}
+        facts |= {name: given.value for name, given in point.axes.items()}
+        if runner.gpu != normalize.NONE:
+            facts["capability"] = lookup.capability(matrix, runner.gpu)
+        if runner.driver:
+            facts["driver"] = runner.driver
+        packages = {name: self._add(self._listed(name, own), facts) for name, own in point.packages.items()}
+        changes: _FlagChanges = {}
+        waiting = tuple(packages)
+        while waiting:
+            if waiting not in self._groups:
+                self._groups[waiting] = frozenset(p.name for p in _next_group([packages[name] for name in waiting]))
+            settled = self._groups[waiting]
+            group = [packages[name] for name in waiting if name in settled]
+            changes |= _settle_flags(group, facts)
+            wanted = _libraries(group, packages, facts)
+            packages |= {name: self._add(self._pulled_in(name, offer), facts) for name, offer in wanted.items()}
+            waiting = (*(name for name in waiting if name not in settled), *wanted)
+        in_effect = {name: self._in_effect(packages[name], changes.get(name), facts) for name in sorted(packages)}
+        configuration = Configuration(point.stack_name, stack, runner, point.axes, point.gpu_archs, in_effect, facts)
+        return Resolution(matrix, point, configuration)
+
+    def _listed(self, name: str, settings: Mapping[str, LocatedValue]) -> ResolvedPackage:
+        key = (name, id(settings))  # The package keeps them alive.
+        if key not in self._packages:
+            self._packages[key] = _package(self._matrix, name, settings, is_pulled_in=False)
+        return self._packages[key]
+
+    def _pulled_in(self, name: str, offer: _Offer) -> ResolvedPackage:
+        if (name, offer) not in self._packages:
+            settings = {PRESENT: LocatedValue(None, offer.key_path), "version": offer.version}
+            if offer.is_prebuilt:
+                settings["prebuilt"] = LocatedValue(FROM_THE_INDEX, offer.key_path)
+            self._packages[name, offer] = _package(self._matrix, name, settings, is_pulled_in=True)
+        return self._packages[name, offer]
+
+    def _add(self, package: ResolvedPackage, facts: dict[str, str]) -> ResolvedPackage:
+        """What selectors can ask of it is added to `facts`."""
+        facts.update(package.facts)
+        if not (package.prebuilt and package.recipe.releases):
+            return package
+        if wheel := official.wheel(package, facts, self._matrix.stacks[facts["stack"]].allow):
+            if wheel.cuda != normalize.series(facts["cuda"]):
+                facts[f"{package.name}.toolkit"] = wheel.cuda
+            return replace(package, official=wheel)
+        return package
+
+    def _in_effect(
+        self, package: ResolvedPackage, flags: dict[str, LocatedValue] | None, facts: Mapping[str, str]
+    ) -> ResolvedPackage:
+        recipe = package.recipe.in_effect(facts)
+        if recipe is package.recipe and not flags:
+            return package
+        if package.official:  # It was made for this point alone.
+            return replace(package, recipe=recipe, flags=package.flags | (flags or {}))
+        key = (id(package), id(recipe), *(flags or {}).items())
+        if key not in self._packages:
+            self._packages[key] = replace(package, recipe=recipe, flags=package.flags | (flags or {}))
+        return self._packages[key]
 
 
-def _package(
-    matrix: Matrix,
-    name: str,
-    settings: Mapping[str, LocatedValue],
-    facts: dict[str, str],
-    *,
-    is_pulled_in: bool = False,
-) -> ResolvedPackage:
-    """With its flags at their plain defaults. What selectors can ask of it is added to `facts`."""
+def _package(matrix: Matrix, name: str, settings: Mapping[str, LocatedValue], *, is_pulled_in: bool) -> ResolvedPackage:
+    """With its flags at their plain defaults."""
     recipe = matrix.recipes.get(name) or Recipe()
     typed = {setting[6:]: given for setting, given in settings.items() if setting.startswith("flags.")}
     flags = {
         flag: LocatedValue(value, ("recipes", name, "flags", flag, "default"))
         for flag, value in recipe.default_flags.items()
     }
-    package = ResolvedPackage(name, recipe, settings[PRESENT].key_path, settings, flags | typed, typed, is_pulled_in)
-    facts[name] = package.version
-    if package.ref:
-        facts[f"{name}.ref"] = package.ref
-    if prebuilt := package.prebuilt:
-        facts[f"{name}.prebuilt"] = "own" if prebuilt.index or prebuilt.wheel else normalize.ON
-        if wheel := official.wheel(package, facts, matrix.stacks[facts["stack"]].allow):
-            package = replace(package, official=wheel)
-            if wheel.cuda != normalize.series(facts["cuda"]):
-                facts[f"{name}.toolkit"] = wheel.cuda
-    else:
-        facts[f"{name}.prebuilt"] = normalize.OFF
-        if package.source:
-            facts[f"{name}.source"] = package.source.kind
-    for flag, given in package.flags.items():
-        facts[f"{name}.{flag}"] = given.value
-    return package
+    return ResolvedPackage(name, recipe, settings[PRESENT].key_path, settings, flags | typed, typed, is_pulled_in)
 
 
 def _next_group(waiting: list[ResolvedPackage]) -> list[ResolvedPackage]:
@@ -122,12 +163,13 @@ def _reachable(start: str, edges: Mapping[str, Iterable[str]]) -> set[str]:
     return reached
 
 
-def _settle_flags(group: list[ResolvedPackage], facts: dict[str, str]) -> None:
+def _settle_flags(group: list[ResolvedPackage], facts: dict[str, str]) -> _FlagChanges:
     """Each step reads the facts for the whole group before it writes any."""
+    changes: _FlagChanges = {}
 
     def put(package: ResolvedPackage, flag: str, value: str, *key_path: str | int) -> None:
         facts[f"{package.name}.{flag}"] = value
-        package.flags[flag] = LocatedValue(value, ("recipes", package.name, *key_path))
+        changes.setdefault(package.name, {})[flag] = LocatedValue(value, ("recipes", package.name, *key_path))
 
     for package, cases in [(package, package.cases(facts)) for package in group]:
         for name, case in cases:
@@ -145,26 +187,25 @@ def _settle_flags(group: list[ResolvedPackage], facts: dict[str, str]) -> None:
     ]:
         for package, flag in lapsed:
             put(package, flag, normalize.OFF, "flags", flag, "when")
+    return changes
 
 
 def _libraries(
-    matrix: Matrix, group: list[ResolvedPackage], present: Mapping[str, ResolvedPackage], facts: dict[str, str]
-) -> dict[str, ResolvedPackage]:
+    group: list[ResolvedPackage], present: Mapping[str, ResolvedPackage], facts: dict[str, str]
+) -> dict[str, _Offer]:
     """Those that the group pulls in. If two of it want different versions of one, the newer wins."""
-    wanted: dict[str, list[dict[str, LocatedValue]]] = {}
+    wanted: dict[str, _Offer] = {}
     for package in group:
         for name, library in package.libraries(facts).items():
             if name not in present:
                 at = ("recipes", package.name, "libraries", name)
-                settings = {PRESENT: LocatedValue(None, at), "version": _library_version(package, name, present, facts)}
-                if library.prebuilt:
-                    settings["prebuilt"] = LocatedValue(FROM_THE_INDEX, at)
-                wanted.setdefault(name, []).append(settings)
-    chosen = {
-        name: max(offers, key=lambda settings: (normalize.judged_as(settings["version"].value), "prebuilt" in settings))
-        for name, offers in wanted.items()
-    }
-    return {name: _package(matrix, name, settings, facts, is_pulled_in=True) for name, settings in chosen.items()}
+                offer = _Offer(_library_version(package, name, present, facts), library.prebuilt, at)
+                wanted[name] = max(wanted[name], offer, key=_rank) if name in wanted else offer
+    return wanted
+
+
+def _rank(offer: _Offer) -> tuple[Version, bool]:
+    return normalize.judged_as(offer.version.value), offer.is_prebuilt
 
 
 def _library_version(
@@ -180,8 +221,3 @@ def _library_version(
     if version := recipe.libraries[library].version:
         return LocatedValue(version, (*at, "libraries", library, "version"))
     return LocatedValue(recipe.table.library(package.version, facts["cuda"], library), (*at, "releases"))
-
-
-def _in_effect(package: ResolvedPackage, facts: Mapping[str, str]) -> ResolvedPackage:
-    recipe = package.recipe.in_effect(facts)
-    return package if recipe is package.recipe else replace(package, recipe=recipe)

@@ -1,7 +1,8 @@
 """What compiles a build, as declared and locked; and the image that is generated to hold it."""
 
-from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from cigen import catalog, digests, normalize
 from cigen.model.fleet import ImageContents, SystemPackages
@@ -36,11 +37,15 @@ class Toolchain:
         return {name: list(value) if isinstance(value, tuple) else value for name, value in settings.items()}
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class BuilderImage:
+    """One for each toolchain. It holds the Pythons and the system packages of all the jobs that run in it."""
+
     toolchain: Toolchain
-    python: str
     cache: str
+    pythons: set[str] = field(default_factory=set)
+    apt: set[str] = field(default_factory=set)
+    dnf: set[str] = field(default_factory=set)
 
     @cached_property
     def id(self) -> str:
@@ -48,10 +53,9 @@ class BuilderImage:
         tools = self.toolchain
         base = str(tools.image).partition("@")[0]
         parts = [tools.arch.replace("_", "-"), normalize.cuda_tag(tools.cuda), tools.gcc and f"gcc{tools.gcc}"]
-        parts.append(normalize.python_tag(self.python))
         series = normalize.series(tools.cuda)
-        if (base, tools.cuda) != (default_base(series), series) or tools.apt or tools.dnf or tools.steps:
-            parts.append(digests.of_data([base, tools.cuda, tools.apt, tools.dnf, tools.steps])[:6])
+        if (base, tools.cuda) != (default_base(series), series) or tools.steps:
+            parts.append(digests.of_data([base, tools.cuda, tools.steps])[:6])
         return "-".join(filter(None, parts))
 
 
@@ -71,49 +75,84 @@ def default_gcc(matrix: Matrix, stack: Stack, builder: Runner, cuda: str, lock: 
     return lock.gcc.get(cuda) or str(min(usual, toolkit.newest_gcc) if toolkit else usual)
 
 
-def toolchain(
-    matrix: Matrix,
-    lock: Lock,
-    configuration: Configuration,
-    runner: Runner,
-    wanted: tuple[SystemPackages, ...],
-    cuda: str,
-    runtime_base: str | None = None,
-) -> Toolchain:
-    """For a job of the configuration on `runner`."""
-    values = placeholders.of_platform(runner.arch, cuda, configuration.python)
-    setup = tuple(placeholders.fill(command, values) for command in runner.setup)
-    gcc, own = configuration.facts.get("gcc"), configuration.stack.image
-    if runner.isolation == "host":
-        return Toolchain(runner.arch, cuda, gcc, None, setup)
-    if runtime_base:
-        cuda = normalize.NONE
-    # A build that needs no CUDA takes the default CPU base. A user's image exists only for the stack's toolkit.
-    named = runtime_base or (own and (own.use or own.base)) or matrix.images.base or default_base(cuda)
-    image = placeholders.fill(named, placeholders.of_platform(runner.arch, configuration.cuda, configuration.python))
-    image += f"@{lock.images[image]}" if image in lock.images else ""
-    if own and own.use and not runtime_base:
-        return Toolchain(runner.arch, cuda, gcc, image, setup)
-    additions: list[ImageContents] = [matrix.images, *([own] if own else [])]
-    packages = [*(addition.packages for addition in additions), *wanted]
-    apt, dnf = (tuple(sorted({name for p in packages for name in getattr(p, kind)})) for kind in ("apt", "dnf"))
-    steps = tuple(step for addition in additions for step in addition.steps)
-    bare = Toolchain(runner.arch, cuda, gcc, image, (), apt, dnf, steps)
-    return _generating(BuilderImage(bare, configuration.python, matrix.cache.tool), setup)
+@dataclass(frozen=True)
+class Toolchains:
+    """Thousands of jobs share a few, which are worked out once."""
 
+    matrix: Matrix
+    lock: Lock
+    uses_lfs: bool
+    _images: dict[Toolchain, BuilderImage] = field(default_factory=dict)
+    _known: dict[object, Toolchain] = field(default_factory=dict)
 
-def runtime_toolchain(matrix: Matrix, lock: Lock, configuration: Configuration) -> Toolchain:
-    """Like a user's machine, it has no CUDA toolkit. It keeps a C compiler, which Triton needs at run time."""
-    own = configuration.stack.image
-    base = (own and own.runtime_base) or matrix.images.runtime_base
-    # A user's own base may have a newer glibc than the default one, which could then not load the wheels.
-    if not base and not (matrix.images.base or (own and (own.use or own.base))):
-        base = default_base(normalize.NONE)
-    packages = configuration.system_packages(configuration.packages)
-    return toolchain(matrix, lock, configuration, configuration.runner, packages, configuration.cuda, base)
+    @property
+    def images(self) -> list[BuilderImage]:
+        """Of all the toolchains that were asked for."""
+        return list(self._images.values())
 
+    def of_build(self, configuration: Configuration, packages: list[str], cuda: str) -> Toolchain:
+        return self._of(configuration, configuration.builder_name, packages, cuda, None)
 
-@lru_cache(maxsize=4096)
-def _generating(image: BuilderImage, setup: tuple[str, ...]) -> Toolchain:
-    """Thousands of builds share a few images, whose ids and tags are then worked out once."""
-    return replace(image.toolchain, setup=setup, generated=image)
+    def of_tests(self, configuration: Configuration) -> Toolchain:
+        """Like a user's machine, it has no CUDA toolkit. It keeps a C compiler, which Triton needs at run time."""
+        own, images = configuration.stack.image, self.matrix.images
+        base = (own and own.runtime_base) or images.runtime_base
+        # A user's own base may have a newer glibc than the default one, which could then not load the wheels.
+        if not base and not (images.base or (own and (own.use or own.base))):
+            base = default_base(normalize.NONE)
+        return self._of(configuration, configuration.runner_name, configuration.packages, configuration.cuda, base)
+
+    def _of(
+        self, configuration: Configuration, runner: str, packages: Iterable[str], cuda: str, runtime_base: str | None
+    ) -> Toolchain:
+        wanted, facts = configuration.system_packages(packages), configuration.facts
+        # Hashing a model is slow, and the recipes outlive this object.
+        key = (
+            runner,
+            cuda,
+            runtime_base,
+            facts["stack"],
+            facts["cuda"],
+            facts["python"],
+            facts.get("gcc"),
+            *map(id, wanted),
+        )
+        if key not in self._known:
+            self._known[key] = self._make(configuration, self.matrix.runners[runner], wanted, cuda, runtime_base)
+        return self._known[key]
+
+    def _make(
+        self,
+        configuration: Configuration,
+        runner: Runner,
+        wanted: tuple[SystemPackages, ...],
+        cuda: str,
+        runtime_base: str | None,
+    ) -> Toolchain:
+        matrix, lock = self.matrix, self.lock
+        values = placeholders.of_platform(runner.arch, cuda, configuration.python)
+        setup = tuple(placeholders.fill(command, values) for command in runner.setup)
+        gcc, own = configuration.facts.get("gcc"), configuration.stack.image
+        if runner.isolation == "host":
+            return Toolchain(runner.arch, cuda, gcc, None, setup)
+        if runtime_base:
+            cuda = normalize.NONE
+        # A build that needs no CUDA takes the default CPU base. A user's image exists only for the stack's toolkit.
+        named = runtime_base or (own and (own.use or own.base)) or matrix.images.base or default_base(cuda)
+        image = placeholders.fill(
+            named, placeholders.of_platform(runner.arch, configuration.cuda, configuration.python)
+        )
+        image += f"@{lock.images[image]}" if image in lock.images else ""
+        if own and own.use and not runtime_base:
+            return Toolchain(runner.arch, cuda, gcc, image, setup)
+        additions: list[ImageContents] = [matrix.images, *([own] if own else [])]
+        packages = [*(addition.packages for addition in additions), *wanted]
+        apt, dnf = (tuple(sorted({name for p in packages for name in getattr(p, kind)})) for kind in ("apt", "dnf"))
+        steps = tuple(step for addition in additions for step in addition.steps)
+        bare = Toolchain(runner.arch, cuda, gcc, image, (), steps=steps)
+        generated = self._images.setdefault(bare, BuilderImage(bare, matrix.cache.tool))
+        lfs = ["git-lfs"] if self.uses_lfs else []  # For the job's checkout. It cannot change a wheel.
+        generated.pythons.add(configuration.python)
+        generated.apt.update(apt, lfs)
+        generated.dnf.update(dnf, lfs)
+        return Toolchain(runner.arch, cuda, gcc, image, setup, apt, dnf, steps, generated)

@@ -10,8 +10,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec
-
 from cigen import digests, process
 from cigen.diagnostics import BadInput
 from cigen.model.source import Source
@@ -90,6 +88,8 @@ class Worktree:
         assert source.path
         if source in self._sources:
             return self._sources[source]
+        from pathspec import GitIgnoreSpec  # Only keys need it, and render has none.
+
         wanted = GitIgnoreSpec.from_lines(source.include or ["*"]).match_file
         unwanted = GitIgnoreSpec.from_lines([*(() if source.include else LEFT_OUT), *source.exclude]).match_file
         top = self.root / source.path

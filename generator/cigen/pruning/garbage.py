@@ -7,18 +7,15 @@ from dataclasses import dataclass, field
 from cigen.diagnostics import Failed
 from cigen.jobs import baselines
 from cigen.jobs.context import Context
-from cigen.model.formats import Damaged
-from cigen.model.records import ChannelUpdate
 from cigen.pruning import inventory
 from cigen.pruning.inventory import Inventory, Item, Owner
 from cigen.release import history, leases
-from cigen.release.history import History
 from cigen.release.index import release_folder, requirements_path
 from cigen.release.storage import OWN_STORAGE_HINT
-from cigen.store.backend import Full, in_parallel
+from cigen.store.backend import Backend, Full, in_parallel
 from cigen.store.store import WHEELS, compiled_path, environment_path, record_path
 
-_FILES_AT_A_TIME = 200
+_FILES_AT_A_TIME = 1000
 
 
 @dataclass
@@ -68,9 +65,10 @@ def collect(context: Context, *, keep: int, min_age: float, delete: bool) -> lis
         for items in (garbage.index_wheels, garbage.in_store):
             items[:] = [item for item in items if item.name in announced]
             _delete(items, removal)
-        for item in garbage.releases:
-            _record_removal(context, item)
-            _delete([item], removal)
+        for start in range(0, len(garbage.releases), _FILES_AT_A_TIME):
+            removal.renew()
+            _record_removals(context, garbage.releases[start : start + _FILES_AT_A_TIME])
+        _delete(garbage.releases, removal)
     finally:
         with suppress(Failed):  # It expires.
             removal.end()
@@ -89,7 +87,8 @@ def _choose(context: Context, stock: Inventory, wanted: set[str], before: float)
         and (owner.is_ours or (owner.is_ours is None and owner.item.name.split("/")[1] in context.plan.configurations))
     ]
     released = {name for owner in releases for name in owner.wheels}
-    staying = [owner for owner in stock.releases if owner not in releases]
+    leaving = set(releases)
+    staying = [owner for owner in stock.releases if owner not in leaving]
     served = wanted | {name for owner in staying for name in owner.wheels}
 
     def is_garbage(owner: Owner) -> bool:
@@ -122,7 +121,7 @@ def _make_room(context: Context, garbage: _Garbage) -> list[Item]:
     store, index = context.store.backend, context.index.backend
     items = garbage.in_store
     for item in items:
-        in_parallel(item.backend.delete, [entry.name for entry in item.entries])
+        item.backend.delete_all([entry.name for entry in item.entries])
     # If the index has a disk of its own, only these are left: a history's copy is written at the next update.
     if store.url != index.url:
         for item in garbage.releases:
@@ -131,24 +130,27 @@ def _make_room(context: Context, garbage: _Garbage) -> list[Item]:
 
 
 def _delete(items: list[Item], removal: leases.Removal) -> None:
-    for item in items:
-        # Without its release.json, nothing would show whose the rest of a release is.
-        *names, last = sorted((entry.name for entry in item.entries), key=lambda name: name.endswith("/release.json"))
-        for start in range(0, len(names), _FILES_AT_A_TIME):
-            removal.renew()
-            in_parallel(item.backend.delete, names[start : start + _FILES_AT_A_TIME])
-        removal.renew()
-        item.backend.delete(last)
+    # Without its release.json, nothing would show whose the rest of a release is. Likewise for a wheel's record.
+    for is_last in (False, True):
+        names: dict[Backend, list[str]] = {}
+        for item in items:
+            names.setdefault(item.backend, []).extend(
+                entry.name
+                for entry in item.entries
+                if (entry.name == item.name or entry.name.endswith("/release.json")) == is_last
+            )
+        for backend, own in names.items():
+            for start in range(0, len(own), _FILES_AT_A_TIME):
+                removal.renew()
+                backend.delete_all(own[start : start + _FILES_AT_A_TIME])
 
 
-def _record_removal(context: Context, release: Item) -> None:
-    _, configuration, name = release.name.split("/")
-
-    def decide(known: History) -> ChannelUpdate | None:
-        is_listed = any(update.release == name for update in known.updates) and name not in known.removed
-        return ChannelUpdate(action="remove", channel="", release=name) if is_listed else None
-
-    history.append(context.index.backend, configuration, decide)
+def _record_removals(context: Context, releases: list[Item]) -> None:
+    by_configuration: dict[str, list[str]] = {}
+    for release in releases:
+        _, configuration, name = release.name.split("/")
+        by_configuration.setdefault(configuration, []).append(name)
+    in_parallel(lambda pair: history.record_removals(context.index.backend, *pair), by_configuration.items())
 
 
 def _require_every_index(context: Context) -> None:
@@ -167,13 +169,19 @@ def _of_channels(context: Context, keep: int) -> set[str]:
     histories = {known.configuration: known for known in index.histories()}
     for configuration in set(index.configurations()) - histories.keys():  # Its history cannot be read.
         wanted |= {release_folder(configuration, name) for name in index.backend.folders(f"releases/{configuration}")}
-    for configuration, known in histories.items():
-        for name in {name for channel in known.all_channels for name in known.served(channel)[:keep]}:
-            wanted.add(release_folder(configuration, name))
-            # It may be newer than the inventory, and share a wheel with an old one.
-            with suppress(Damaged):
-                wanted.update(inventory.folders(index.release(configuration, name).environment.wheels))
-    return wanted
+    kept = {
+        (configuration, name)
+        for configuration, known in histories.items()
+        for channel in known.all_channels
+        for name in known.served(channel)[:keep]
+    }
+
+    def with_wheels(release: tuple[str, str]) -> list[str]:
+        # It may be newer than the inventory, and share a wheel with an old one.
+        wheels = index.release(*release).environment.wheels if index.can_read(*release) else []
+        return [release_folder(*release), *inventory.folders(wheels)]
+
+    return wanted.union(*in_parallel(with_wheels, kept))
 
 
 def _of_plan(context: Context) -> set[str]:

@@ -105,15 +105,19 @@ class Inventory:
     def _runs(self, store: Backend) -> list[Item]:
         def is_ours(entry: Entry) -> bool:
             data = _record_data(store, entry.name)
-            return bool(data.keys() & {"cause", "keys", "release"} and self._is_ours(store, data))
+            return bool(data.keys() & {"cause", "jobs", "keys", "release", "succeeded"} and self._is_ours(store, data))
 
-        runs = []
-        for item in _items(store, "runs", r"runs/(\d+|None)", r".+\.json"):
-            entries = [
-                entry for entry, ours in zip(item.entries, in_parallel(is_ours, item.entries), strict=True) if ours
-            ]
-            runs += [Item(store, item.name, entries)] if entries else []
-        return runs
+        items = _items(store, "runs", r"runs/(\d+|None)", r".+\.json")
+        # A plan and the ends of its jobs are all one project's, so the plan answers for them.
+        entries = {entry.name: entry for item in items for entry in item.entries}
+        asked = {
+            name: entries.get(re.sub(r"(/plan-\w+)/[^/]+$", r"\1/plan.json", name), own)
+            for name, own in entries.items()
+        }
+        distinct = set(asked.values())
+        ours = dict(zip(distinct, in_parallel(is_ours, distinct), strict=True))
+        runs = [Item(store, item.name, [entry for entry in item.entries if ours[asked[entry.name]]]) for item in items]
+        return [run for run in runs if run.entries]
 
     def _scratch(self, scratch: Backend) -> list[Item]:
         items = _items(scratch, "", r"pr-\d+", ".+")

@@ -126,6 +126,23 @@ def append(
     return None
 
 
+def record_removals(backend: Backend, configuration: str, releases: list[str]) -> None:
+    """As `append` for each, with one request for each where nobody comes between."""
+    while True:
+        known = read(backend, configuration)
+        listed, updates = {update.release for update in known.updates} - known.removed, list(known.updates)
+        for release in (release for release in releases if release in listed):
+            update = ChannelUpdate(action="remove", channel="", release=release)
+            if not backend.write(_path(configuration, len(updates) + 1), update.dumps(), overwrite=False):
+                break
+            updates.append(update)
+        else:
+            if len(updates) > len(known.updates):
+                with suppress(Full):
+                    backend.write(copy_path(configuration), ChannelUpdates(updates=updates).dumps())
+            return
+
+
 def _path(configuration: str, number: int) -> str:
     return f"releases/{configuration}/history/{number:06}.json"
 

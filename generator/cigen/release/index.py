@@ -3,8 +3,9 @@
 import hashlib
 import shlex
 import tempfile
+import threading
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cached_property, partial
 from pathlib import Path
 from urllib.parse import quote, unquote
@@ -26,6 +27,8 @@ from cigen.wording import suggest
 PIP_INSTALL = "pip install --force-reinstall -r"
 HEADER = "# cigen release"
 _MARKER = "cigen-index.json"
+_LARGE_WHEEL = 16 * 1024**2
+_LARGE_TRANSFERS = threading.Semaphore(2)  # Each takes a copy on disk.
 
 
 def requirements_text(configuration: str, environment: Environment, url: Callable[[Wheel], str]) -> str:
@@ -182,7 +185,7 @@ class Index:
         if self.settings.server is None:
             self.hold(environment, store)
             return {}
-        from cigen.release.server import IndexServer  # twine takes 0.2 s to import.
+        from cigen.release.server import IndexServer  # Only the jobs that publish install twine.
 
         server, urls = IndexServer(self.settings.server, channel), {}
         for wheel in environment.wheels:
@@ -190,24 +193,39 @@ class Index:
                 urls[wheel.sha256] = server.deliver(wheel, partial(store.fetch, wheel, Path(folder)))
         return urls
 
+    def deliver_all(self, channel: str, environments: list[Environment], store: Store) -> list[dict[str, str]]:
+        if self.settings.server:
+            return [self.deliver(channel, environment, store) for environment in environments]
+        self._hold([wheel for environment in environments for wheel in environment.wheels], store)
+        return [{} for _ in environments]
+
     def hold(self, environment: Environment, store: Store) -> None:
         """Check the index's copy of each wheel against its hash, and take the store's if it is missing or wrong."""
-        for wheel in environment.wheels:
-            path = wheel_path(wheel)
-            with tempfile.TemporaryDirectory() as folder:
-                file = Path(folder, wheel.filename)
-                is_there = self.backend.download(path, file)
-                is_sound = is_there and digests.of_file(file) == wheel.sha256
-                if is_there and not is_sound:
-                    warn(f"{self.backend.url}/{path} does not match its hash", "It is copied from the store again.")
-                if not is_sound:
-                    store.fetch(wheel, Path(folder))
-                self.write_if_changed(f"{path}.metadata", metadata.core(file))
-                if not is_sound:
-                    self.backend.upload(path, file)
+        self._hold(environment.wheels, store)
+
+    def _hold(self, wheels: Iterable[Wheel], store: Store) -> None:
+        def in_turn(wheel: Wheel) -> None:
+            with _LARGE_TRANSFERS if wheel.size > _LARGE_WHEEL else nullcontext():
+                self._hold_wheel(wheel, store)
+
+        in_parallel(in_turn, dict.fromkeys(wheels))
+
+    def _hold_wheel(self, wheel: Wheel, store: Store) -> None:
+        path = wheel_path(wheel)
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, wheel.filename)
+            is_there = self.backend.download(path, file)
+            is_sound = is_there and digests.of_file(file) == wheel.sha256
+            if is_there and not is_sound:
+                warn(f"{self.backend.url}/{path} does not match its hash", "It is copied from the store again.")
+            if not is_sound:
+                store.fetch(wheel, Path(folder))
+            self.write_if_changed(f"{path}.metadata", metadata.core(file))
+            if not is_sound:
+                self.backend.upload(path, file)
 
     def add_release(self, release: Release, urls: dict[str, str], project: str | None) -> None:
-        from cigen.release import provenance  # So does cyclonedx.
+        from cigen.release import provenance  # Only the jobs that publish install cyclonedx.
 
         folder = release_folder(release.configuration, release.id)
         files = {provenance_path(record.wheel): provenance.statement(record, release) for record in release.builds}
@@ -251,7 +269,7 @@ class Index:
     def _follow(self, configuration: str, update: ChannelUpdate) -> None:
         """The requirements.txt comes last, so that it only appears with its own pages."""
         release, folder = self.release(configuration, update.release), f"{update.channel}/{configuration}/simple"
-        pages = simple.pages([self._link(wheel, update) for wheel in release.environment.wheels])
+        pages = simple.pages(in_parallel(lambda wheel: self._link(wheel, update), release.environment.wheels))
         wanted = {f"{folder}/{path}": page for path, page in pages.items()}
         in_parallel(lambda path: self.write_if_changed(path, wanted[path]), wanted)
         for entry in self.backend.entries(folder):

@@ -137,9 +137,11 @@ class Promoter:
         index, store = self.storage.index, self.storage.store
         promotion = f"{time.time_ns():020}-{uuid.uuid4().hex[:8]}"
         with index.using((proposal.configuration.id, proposal.release.environment) for proposal in proposals):
-            delivered = [index.deliver(self.channel, proposal.release.environment, store) for proposal in proposals]
-            for proposal, urls in zip(proposals, delivered, strict=True):
-                self._update_channel(proposal.configuration, proposal.release.id, urls, promotion)
+            delivered = index.deliver_all(self.channel, [proposal.release.environment for proposal in proposals], store)
+            in_parallel(
+                lambda pair: self._update_channel(pair[0].configuration, pair[0].release.id, pair[1], promotion),
+                zip(proposals, delivered, strict=True),
+            )
 
     def _update_channel(self, configuration: Configuration, release: str, urls: dict[str, str], promotion: str) -> None:
         def decide(history: History) -> ChannelUpdate | None:

@@ -12,6 +12,7 @@ from cigen.model.records import ChannelUpdate
 from cigen.release.history import History, split
 from cigen.release.index import Index
 from cigen.release.storage import Storage
+from cigen.store.backend import in_parallel
 from cigen.wording import count, suggest
 
 
@@ -30,9 +31,12 @@ def roll_back_all(
     storage.index.backend.reach()
     targets = _chosen(storage.index, channel, ids, selectors)
     if not dry_run:  # A wrong ID@RELEASE must not stop it half way.
-        trials = [_roll_back(storage, name, channel, to, reason, dry_run=True) for name, to in targets.items() if to]
+        trials = in_parallel(
+            lambda name: _roll_back(storage, name, channel, targets[name], reason, dry_run=True),
+            filter(targets.get, targets),
+        )
         raise_failures(trials, ", so none is")
-    return [_roll_back(storage, name, channel, to, reason, dry_run=dry_run) for name, to in targets.items()]
+    return in_parallel(lambda name: _roll_back(storage, name, channel, targets[name], reason, dry_run=dry_run), targets)
 
 
 def raise_failures(results: Sequence[RollbackResult], ending: str = "") -> None:
@@ -43,7 +47,7 @@ def raise_failures(results: Sequence[RollbackResult], ending: str = "") -> None:
 def _chosen(index: Index, channel: str, ids: Sequence[str], selectors: Sequence[str]) -> dict[str, str]:
     """By configuration, the release that was named for it as ID@RELEASE, if any. Selectors ask the releases."""
     named = dict(map(split, ids))
-    histories = index.histories() if selectors or not ids else list(map(index.published, named))
+    histories = index.histories() if selectors or not ids else in_parallel(index.published, named)
     channels = {name for history in histories for name in history.all_channels}
     if channel not in channels:
         hint = suggest(channel, channels, "Is CIGEN_INDEX, or the matrix's index, the right one?")

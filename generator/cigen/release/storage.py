@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from cigen import process
+from cigen import ci_system, process
 from cigen.diagnostics import Failed
 from cigen.model.matrix import Matrix
 from cigen.model.storage import is_shared, scheme
 from cigen.plan.worktree import git
 from cigen.release.index import Index
-from cigen.store import backend
+from cigen.store import backend, s3_login
 from cigen.store.store import Store
 
 OWN_STORAGE_HINT = "To work apart from the team: export CIGEN_STORE=.cigen/store CIGEN_INDEX=.cigen/index"
@@ -31,7 +31,7 @@ class Storage:
     @cached_property
     def repository(self) -> str | None:
         """OWNER/NAME, the same in a workflow and in a clone."""
-        url = os.environ.get("GITHUB_REPOSITORY", "")
+        url = ci_system.current().repository or ""
         with suppress(process.CommandFailed):
             url = url or git(self.root, "remote", "get-url", "origin").strip()
         name = re.search(r"([\w.-]+/[\w.-]+?)(\.git)?/?$", url)
@@ -57,8 +57,7 @@ class Storage:
     @property
     def can_ask_store(self) -> bool:
         """Whether a command that only explains should try. Without credentials, S3 takes long to say no."""
-        logins = ("CIGEN_S3_ACCESS_KEY_ID", "AWS_ACCESS_KEY_ID", "AWS_ROLE_ARN")
-        return scheme(self._store_url) != "s3" or any(map(os.environ.get, logins))
+        return scheme(self._store_url) != "s3" or s3_login.is_at_hand()
 
     @property
     def has_shared_store(self) -> bool:
@@ -69,6 +68,12 @@ class Storage:
     def has_shared_index(self) -> bool:
         declared = self.matrix.index.url
         return self._url("index", declared) == declared and is_shared(declared or "")
+
+    @property
+    def is_local(self) -> bool:
+        """Whether the store, the index and the compiler cache are all this checkout's own."""
+        urls = (self._store_url, self._url("index", self.matrix.index.url))
+        return not any(map(is_shared, urls)) and not self.matrix.cache.remote
 
     @property
     def mixes_own_and_shared(self) -> bool:

@@ -27,7 +27,7 @@ def undo(storage: Storage, channel: str, reason: str, *, dry_run: bool) -> list[
         for (history, update), step in zip(promoted, planned, strict=True):
             if step.result == "planned" and (before := _before(history, update)):
                 leases.enter_context(ready_to_serve(storage, history.configuration, before))
-        return [_reverse(storage, history.configuration, update, reason) for history, update in promoted]
+        return in_parallel(lambda pair: _reverse(storage, pair[0].configuration, pair[1], reason), promoted)
 
 
 def _last_promotion(histories: list[History], channel: str) -> list[tuple[History, ChannelUpdate]]:

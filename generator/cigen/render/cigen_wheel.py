@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import os
 import zipfile
 from importlib import metadata
 from pathlib import Path
@@ -11,15 +12,16 @@ from cigen import digests
 
 FILENAME = f"cigen-{cigen.__version__}-py3-none-any.whl"
 
-_SUFFIXES = {".py", ".toml", ".yaml", ".sh", ".patch", ".j2"}
+_SUFFIXES = (".py", ".toml", ".yaml", ".sh", ".patch", ".j2", ".txt")
 
 
 def wheel() -> bytes:
-    package = Path(cigen.__file__).parent
+    package = str(Path(cigen.__file__).parent)
     files = {
-        f"cigen/{file.relative_to(package).as_posix()}": file.read_bytes().replace(b"\r\n", b"\n")
-        for file in package.rglob("[!.]*")
-        if file.suffix in _SUFFIXES
+        f"cigen{folder.removeprefix(package)}/{name}": Path(folder, name).read_bytes().replace(b"\r\n", b"\n")
+        for folder, _, names in os.walk(package)
+        for name in names
+        if name.endswith(_SUFFIXES) and not name.startswith(".")
     }
     info = f"cigen-{cigen.__version__}.dist-info"
     # Build back ends differ in their quotes.

@@ -5,7 +5,6 @@ PyYAML's dumper cannot write comments, and leaves strings such as 1e10 bare that
 
 import re
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import cast
 
 _PLAIN = re.compile(r"([A-Za-z_$/]|\./)[ -~]*")
@@ -24,8 +23,8 @@ Value = str | int | bool | Commented | list["Value"] | dict[str, "Value"] | None
 Mapping = dict[str, Value]
 
 
-class Serialized(str):
-    """An entry of a spaced section, as `entry` has made it."""
+class Flow(dict[str, Value]):
+    """A short mapping, on one line."""
 
 
 def dump(data: Mapping, spaced: tuple[str, ...] = ()) -> str:
@@ -34,15 +33,10 @@ def dump(data: Mapping, spaced: tuple[str, ...] = ()) -> str:
     for key, value in data.items():
         name = "on" if key == "on" else _scalar(key)  # Every tool expects a workflow's `on` bare.
         if key in spaced and isinstance(value, dict):
-            entries = (v if isinstance(v, Serialized) else entry(k, v) for k, v in value.items())
-            blocks.append(f"{name}:\n" + "\n".join(entries))
+            blocks.append(f"{name}:\n" + "\n".join(_mapping({k: v}, "  ") for k, v in value.items()))
         else:
             blocks.append(name + _after_key(value, "", len(name)))
     return "\n".join(blocks)
-
-
-def entry(key: str, value: Value) -> Serialized:
-    return Serialized(_mapping({key: value}, "  "))
 
 
 def _mapping(data: Mapping, indent: str) -> str:
@@ -55,6 +49,8 @@ def _after_key(value: Value, indent: str, width: int) -> str:
             return f": {_scalar(value)}\n"
         lines = (f"{indent}  {line}\n" if line else "\n" for line in value.removesuffix("\n").split("\n"))
         return f": |{'' if value.endswith(chr(10)) else '-'}\n{''.join(lines)}"
+    if isinstance(value, Flow):
+        return f": {_flow(value)}\n"
     if isinstance(value, dict) and value:
         return ":\n" + _mapping(value, indent + "  ")
     if not isinstance(value, list):
@@ -68,23 +64,19 @@ def _after_key(value: Value, indent: str, width: int) -> str:
     return ":\n" + "".join([f"{indent}  - {item}" for item in items])
 
 
-def listed(key: str, words: list[str], indent: str) -> str:
-    """One entry whose value is a list of texts."""
-    return f"{indent}{key}{_words(words, indent, len(key))}"
-
-
 def _words(words: list[str], indent: str, width: int) -> str:
-    # Their serialized form can only be longer, so most long lists are known without it.
-    if len(indent) + width + sum(map(len, words)) + 2 * len(words) + 2 <= _WIDTH:
-        flow = f": [{', '.join(map(_in_flow, words))}]"
-        if len(indent) + width + len(flow) <= _WIDTH:
-            return flow + "\n"
+    flow = f": [{', '.join(map(_flow, words))}]"
+    if len(indent) + width + len(flow) <= _WIDTH:
+        return flow + "\n"
     return ":\n" + "".join([f"{indent}  - {_scalar(word)}\n" for word in words])
 
 
-@lru_cache(maxsize=65536)
-def _in_flow(word: str) -> str:
-    return _scalar(word) if _PLAIN_IN_LIST.fullmatch(word) else _quoted(word)
+def _flow(value: Value) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_flow(key)}: {_flow(inner)}" for key, inner in value.items()) + "}"
+    if isinstance(value, str) and not _PLAIN_IN_LIST.fullmatch(value):
+        return _quoted(value)
+    return _leaf(value)
 
 
 def _fits_block(text: str) -> bool:
@@ -101,7 +93,6 @@ def _leaf(value: Value) -> str:
     return "" if value is None else str(value).lower()
 
 
-@lru_cache(maxsize=65536)
 def _scalar(text: str) -> str:
     is_plain = _PLAIN.fullmatch(text) and ": " not in text and " #" not in text and text[-1] not in ": "
     return text if is_plain and text[:6].lower() not in _WORDS else _quoted(text)

@@ -66,7 +66,11 @@ def _ours(plan: Plan) -> set[str]:
     command = Steps(plan).command("render").encode()
     candidates = [plan.root / LINTER_SETTINGS]
     for folder in {plan.root / plan.matrix.output.workflows, plan.root / GITHUBS_FOLDER}:
-        candidates += [*folder.glob("*.yml"), *folder.glob("*/install.sh"), *folder.glob("*/.gitignore")]
+        candidates += [
+            file
+            for name in ("*.yml", "*/install.sh", "*/constraints.txt", "*/.gitignore")
+            for file in folder.glob(name)
+        ]
     for folder in {plan.root / plan.matrix.output.images_folder, plan.root / "runner-images"}:
         candidates += [
             file for below in ("", "*/") for kind in ("builders/*", "runners/*/*") for file in folder.glob(below + kind)

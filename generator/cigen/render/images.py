@@ -1,7 +1,7 @@
 """Containerfiles for builder images, and the tags that their content gives them."""
 
 import json
-from functools import cache
+from functools import lru_cache
 
 from cigen import catalog, digests
 from cigen.plan.toolchain import BuilderImage, Toolchain
@@ -21,7 +21,7 @@ def containerfile(image: BuilderImage) -> str:
     return f"{_layers(image)}\n# How a build knows that it is in the right image.\nENV CIGEN_IMAGE={tag(image)}\n"
 
 
-@cache
+@lru_cache(maxsize=256)
 def tag(image: BuilderImage) -> str:
     return f"{image.id}-{digests.of_data([_layers(image), assets.script(SCRIPT)])[:12]}"
 
@@ -43,8 +43,12 @@ def _layers(image: BuilderImage) -> str:
         _provision("basics"),
         _provision("compiler", tools.gcc or ""),
         *(_program(name, tools.arch) for name in ("uv", image.cache) if name != "none"),
-        _provision("interpreter", image.python),
-        *([_provision("packages", " ".join(tools.apt), " ".join(tools.dnf))] if tools.apt or tools.dnf else []),
+        *(_provision("interpreter", python) for python in sorted(image.pythons)),
+        *(
+            [_provision("packages", *(" ".join(sorted(own)) for own in (image.apt, image.dnf)))]
+            if image.apt or image.dnf
+            else []
+        ),
         *(_run("bash", "-eo", "pipefail", "-c", step) for step in tools.steps),
     ]
     return "\n".join(lines) + "\n"

@@ -2,12 +2,11 @@
 
 import glob
 import os
-from collections import Counter
-from collections.abc import Iterator
 from typing import NamedTuple
 
+from cigen import catalog
 from cigen.diagnostics import Problem
-from cigen.plan import jobs
+from cigen.plan import jobs, timeouts
 from cigen.plan.project import Plan
 from cigen.render import (
     assets,
@@ -22,7 +21,6 @@ from cigen.render import (
     workflows,
 )
 from cigen.render.steps import Steps
-from cigen.wording import size
 
 _DEPLOYMENTS = {"systemd": runners.systemd, "slurm": runners.slurm, "kubernetes": kubernetes.files}
 
@@ -36,16 +34,16 @@ class Output(NamedTuple):
 def render(plan: Plan) -> Output:
     matrix, steps = plan.matrix, Steps(plan)
     mark = generated_files.mark(plan)
-    texts, memory = {}, Counter[str]()
-    for file in workflows.files(plan):
-        text = limits.serialize(
-            file.name, file.header, file.jobs, reserved=len(generated_files.marked("", mark).encode())
-        )
-        texts[f"{matrix.output.workflows}/{file.name}"] = text
-        memory[file.caller] += limits.in_parser(file.jobs)
+    timeouts.check(plan)
+    reserved = len(generated_files.marked("", mark).encode())
+    texts = {
+        f"{matrix.output.workflows}/{name}": limits.serialize(name, workflow, reserved)
+        for name, workflow in workflows.files(plan).items()
+    }
     has_workflows = bool(texts)
     if has_workflows:
         texts[f"{steps.folder}/install.sh"] = assets.script("install.sh")
+        texts[f"{steps.folder}/constraints.txt"] = catalog.CONSTRAINTS.read_text(encoding="utf-8")
         texts[f"{steps.folder}/.gitignore"] = "# Projects that build wheels often ignore them all.\n!*.whl\n"
     if (
         has_workflows
@@ -59,21 +57,11 @@ def render(plan: Plan) -> Output:
     output = {os.path.normpath(path): generated_files.marked(text, mark).encode() for path, text in texts.items()}
     if has_workflows and not matrix.github.cigen:
         output[f"{steps.folder}/{cigen_wheel.FILENAME}"] = cigen_wheel.wheel()
-    return Output(output, [*gaps.warnings(steps), *_warnings_of_size(memory)])
-
-
-def _warnings_of_size(memory: Counter[str]) -> Iterator[Problem]:
-    for name, amount in memory.items():
-        if amount > limits.PARSER_MEMORY:
-            message = (
-                f"GitHub may refuse {name}: its parser has {size(limits.PARSER_MEMORY)}, and needs about {size(amount)}"
-            )
-            yield Problem(message, hint=limits.APART, severity="warning")
+    return Output(output, list(gaps.warnings(plan)))
 
 
 def _fleet(plan: Plan) -> dict[str, str]:
-    generated = {tools.generated.id: tools.generated for tools in plan.toolchains if tools.generated}
-    texts = images.files(list(generated.values()))
+    texts = images.files(plan.images)
     for name, runner in plan.matrix.runners.items():
         if deployment := _DEPLOYMENTS.get(runner.deploy.kind):
             texts |= {f"runners/{name}/{path}": text for path, text in deployment(plan.matrix, name, runner).items()}

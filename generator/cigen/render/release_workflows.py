@@ -2,9 +2,10 @@
 
 from cigen.plan import jobs
 from cigen.plan.project import Plan
+from cigen.plan.timeouts import CONTROL_MINUTES, TRANSFER_MINUTES
 from cigen.render.access import Access
 from cigen.render.emit import Mapping, Value
-from cigen.render.steps import CONTROL_MINUTES, TRANSFER_MINUTES, Steps, expression
+from cigen.render.steps import Steps, expression
 
 UNDO = "undo"  # In the rollback's form, in place of configurations.
 NOTHING = "none"  # Not an empty text, which is also what GitHub makes of an output that it drops.
@@ -28,8 +29,8 @@ def workflows(plan: Plan) -> dict[str, Mapping]:
             "runs-on": control,
             "environment": environment,
             "timeout-minutes": minutes,
-            "permissions": {"contents": "read", **permissions},
-            "steps": [*steps.setup_steps("plan", list(plan.configurations.values())), step],
+            "permissions": access.permissions(**permissions),
+            "steps": [*steps.setup_steps("plan", libraries="review" if permissions else "publish"), step],
         }
 
     step = steps.cigen("Roll back", "ci", "rollback", env=access.secrets())

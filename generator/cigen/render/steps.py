@@ -1,23 +1,23 @@
 """The steps that jobs are made of."""
 
+import json
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from cigen import catalog
 from cigen.diagnostics import BadInput
+from cigen.model.fields import EVERYTHING
+from cigen.model.matrix import Matrix
 from cigen.model.workflow import Step
 from cigen.plan import jobs
 from cigen.plan.configuration import Configuration
 from cigen.plan.project import DEFAULT_MATRIX, Plan
 from cigen.render import cigen_wheel
-from cigen.render.emit import Commented, Mapping, Value
-
-CONTROL_MINUTES = 30
-TRANSFER_MINUTES = 120  # For fetching, installing or publishing wheels of several gigabytes.
+from cigen.render.emit import Commented, Flow, Mapping, Value
 
 
 def expression(text: str) -> str:
@@ -27,6 +27,27 @@ def expression(text: str) -> str:
 def literal(text: str) -> str:
     """Text inside an expression."""
     return "'" + text.replace("'", "''") + "'"
+
+
+def by_runner(values: Mapping) -> Value:
+    """What holds for the runner of a matrix's leg. The table stands in the workflow, where it is reviewed."""
+    first, *others = values.values()
+    if all(other == first for other in others):
+        return first
+    table = json.dumps(values, ensure_ascii=False, separators=(", ", ":"))  # With ": ", YAML would need quotes.
+    return expression(f"fromJSON({literal(table)})[matrix.runner]")
+
+
+def selected(matrix: Matrix, kind: str, configurations: Sequence[Configuration]) -> list[str]:
+    """The names of the user's steps with a `when` that a job of these configurations gets."""
+    conditional = [pair for side in ("before", "after") for pair in _named(matrix, kind, side) if pair[0]]
+    return [name for name, step in conditional if any(step.when.matches(c.facts) for c in configurations)]
+
+
+def _named(matrix: Matrix, kind: str, side: str) -> Iterator[tuple[str, Step]]:
+    """A step that every job gets needs no name."""
+    for number, step in enumerate(getattr(getattr(matrix.steps, kind), side), 1):
+        yield "" if step.when == EVERYTHING else f"{side}-{number}", step
 
 
 @dataclass(frozen=True)
@@ -56,8 +77,9 @@ class Steps:
     def cigen(self, name: str, *arguments: str, env: Mapping) -> Mapping:
         return {"name": name, **({"env": env} if env else {}), "run": self.command(*arguments)}
 
-    def setup_steps(self, kind: str, configurations: Sequence[Configuration], *, history: bool = False) -> list[Value]:
-        return [self._checkout(history=history), *self.own(kind, "before", configurations), self._install()]
+    def setup_steps(self, kind: str, *, libraries: str = "", history: bool = False) -> list[Value]:
+        """`libraries` is what install.sh calls the job, if that is not its kind."""
+        return [self._checkout(history=history), *self.own(kind, "before"), self._install(libraries or kind)]
 
     def runs_on(self, name: str | None) -> Value:
         if name is None:
@@ -79,41 +101,36 @@ class Steps:
             options["token"] = expression(f"secrets.{secret} || github.token")
         if history or self._counts_from_tags:
             options["fetch-depth"] = 0
-        return {"uses": self.action("actions/checkout"), "with": options | self._also_fetched}
+        return {"uses": self.action("actions/checkout"), "with": Flow(options | self._also_fetched)}
 
     @cached_property
     def _counts_from_tags(self) -> bool:
-        return any(build.source.version_from_tags for build in self.plan.builds.values())
+        return any(build.source.version_from_tags for build in self.plan.unnamed_builds)
 
     @cached_property
     def _also_fetched(self) -> Mapping:
         options: Mapping = {"submodules": "recursive"} if (self.plan.root / ".gitmodules").is_file() else {}
-        if self.uses_lfs:
+        if self.plan.uses_lfs:
             options["lfs"] = True
         return options
 
-    @cached_property
-    def uses_lfs(self) -> bool:
-        folders = {".", *(build.source.path for build in self.plan.builds.values() if build.source.path)}
-        files = [self.plan.root / folder / ".gitattributes" for folder in folders]
-        return any(file.is_file() and b"filter=lfs" in file.read_bytes() for file in files)
-
-    def _install(self) -> Mapping:
+    def _install(self, libraries: str) -> Mapping:
         source = self.plan.matrix.github.cigen or f"./{self.folder}/{cigen_wheel.FILENAME}"
-        return {"name": "Install cigen", "run": shlex.join(["sh", f"./{self.folder}/install.sh", source])}
+        return {"name": "Install cigen", "run": shlex.join(["sh", f"./{self.folder}/install.sh", source, libraries])}
 
-    def chosen(self, kind: str, side: str, configurations: Sequence[Configuration]) -> list[Step]:
-        steps: tuple[Step, ...] = getattr(getattr(self.plan.matrix.steps, kind), side)
-        return [step for step in steps if any(step.when.matches(c.facts) for c in configurations)] if steps else []
+    def own(self, kind: str, side: str) -> list[Value]:
+        named = _named(self.plan.matrix, kind, side)
+        if kind == "plan":  # It serves all configurations, and has no matrix.
+            wanted = ["", *selected(self.plan.matrix, kind, list(self.plan.configurations.values()))]
+            return [_own(step, "") for name, step in named if name in wanted]
+        return [_own(step, name) for name, step in named]
 
-    def own(self, kind: str, side: str, configurations: Sequence[Configuration]) -> list[Value]:
-        return list(map(_own, self.chosen(kind, side, configurations)))
 
-
-def _own(step: Step) -> Mapping:
+def _own(step: Step, name: str) -> Mapping:
+    condition = " && ".join(filter(None, [step.if_, name and f"contains(matrix.steps, '{name}')"]))
     fields: Mapping = {
         "name": step.name,
-        "if": step.if_ and expression(step.if_),
+        "if": condition and expression(condition),
         "uses": step.uses,
         "with": dict(step.with_),
         "env": dict(step.env),

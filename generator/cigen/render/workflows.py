@@ -1,49 +1,49 @@
-"""The two workflows: an untrusted one for pull requests, and a trusted one that publishes."""
+"""The two workflows: an untrusted one for pull requests, and a trusted one that publishes.
+
+NAME.yml        plan, images, shared builds, chains, report and gate
+NAME-chain.yml  one chain: dispatch, the builds by depth, tests, benchmarks and publications
+NAME-build.yml  the builds of one depth
+"""
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple, cast
+from typing import cast
 
-from cigen.diagnostics import BadInput
-from cigen.plan import jobs, selection
-from cigen.plan.configuration import Configuration
-from cigen.plan.jobs import Job
+from cigen.model.run_plan import Kind
+from cigen.plan import chains, jobs, selection
 from cigen.plan.project import Plan
-from cigen.render import limits, release_workflows, splitting
-from cigen.render.access import Access
-from cigen.render.emit import Commented, Mapping, Value
-from cigen.render.limits import Measured
-from cigen.render.steps import CONTROL_MINUTES, Steps, expression, literal
-from cigen.render.work_jobs import WorkJobs
+from cigen.plan.timeouts import CONTROL_MINUTES
+from cigen.render import emit, release_workflows
+from cigen.render.access import GIT_TOKEN, Access
+from cigen.render.containers import variants
+from cigen.render.emit import Commented, Flow, Mapping, Value
+from cigen.render.steps import Steps, expression, literal
+from cigen.render.work_jobs import WorkJobs, strategy
+
+NO_RUN = "none"  # Not an empty text, which is also what GitHub makes of an output that it drops.
 
 _IS_FORK = "github.event.pull_request && github.event.pull_request.head.repo.full_name != github.repository"
-_COMMON: Mapping = {"permissions": {}, "defaults": {"run": {"shell": "bash"}}}
+_COMMON: Mapping = {"permissions": {}, "defaults": Flow(run={"shell": "bash"})}
+_ON_GPUS: tuple[Kind, ...] = ("test", "bench")
+_RUN = "needs.plan.outputs.run"
+_DISPATCHED = "needs.dispatch.outputs"
 
 
-class File(NamedTuple):
-    name: str
-    header: Mapping
-    jobs: list[Measured]
-    caller: str
-    """The file whose runs it is a part of, which may be itself."""
-
-
-def files(plan: Plan) -> Iterator[File]:
-    trusted = Workflow(plan, True)
-    for workflow in (trusted, Workflow(plan, False)):
-        yield from workflow.files()
-    for name, flow in release_workflows.workflows(plan).items() if trusted.events else ():
-        measured = [limits.measure(*pair) for pair in cast(dict[str, Mapping], flow["jobs"]).items()]
-        yield File(name, {"name": flow["name"], "on": flow["on"], **_COMMON}, measured, name)
+def files(plan: Plan) -> dict[str, Mapping]:
+    trusted = Workflow(plan, True).files()
+    flows = trusted | Workflow(plan, False).files() | (release_workflows.workflows(plan) if trusted else {})
+    return {name: {"name": f["name"], "on": f["on"], **_COMMON, "jobs": f["jobs"]} for name, f in flows.items()}
 
 
 def secrets_by_environment(plan: Plan) -> dict[str, set[str]]:
-    """Those that jobs use outside any environment stand under the empty name."""
+    """Those that jobs have a use for. Those outside any environment stand under the empty name."""
     secrets: dict[str, set[str]] = {"": set()}
-    for job in (job for file in files(plan) for job in file.jobs):
-        secrets.setdefault(job.environment, set()).update(re.findall(r"\{\{ *secrets\.(\w+)", job.text))
+    unused = set() if any(build.git_sources for build in plan.builds.values()) else {GIT_TOKEN}
+    for job in (job for flow in files(plan).values() for job in cast(dict[str, Mapping], flow["jobs"]).values()):
+        names = set(re.findall(r"\{\{ *secrets\.(\w+)", emit.dump(job)))
+        secrets.setdefault(str(job.get("environment", "")), set()).update(names - unused)
     return secrets
 
 
@@ -52,8 +52,13 @@ def gate_name(plan: Plan, *, trusted: bool) -> str:
     return f"{plan.matrix.output.name} {'release gate' if trusted else 'gate'}"
 
 
-def part_id(number: int) -> str:
-    return f"part-{number}"
+def _after(needs: Sequence[str], condition: str) -> Mapping:
+    """A need that was skipped had nothing to do, and one that failed may concern only other jobs."""
+    return {"needs": list(needs), "if": expression(f"!cancelled() && {condition}")}
+
+
+def _called(*inputs: str) -> Mapping:
+    return {"workflow_call": {"inputs": {name: Flow(type="string", required=True) for name in inputs}}}
 
 
 class Workflow:
@@ -62,23 +67,9 @@ class Workflow:
         self.trusted = trusted
         self.steps, self.access = Steps(plan), Access(plan, trusted)
         self.stem = plan.matrix.output.name + ("" if trusted else "-pr")
-        self._work_jobs = WorkJobs(plan, self.steps, self.access)
-
-    @cached_property
-    def configurations(self) -> list[Configuration]:
-        plan = self.plan
-        return list(plan.configurations.values()) if self.trusted else selection.for_pull_request(plan, None)
-
-    @cached_property
-    def work(self) -> list[Job]:
-        return jobs.jobs(self.plan, self.configurations, publishing=self.trusted)
-
-    @cached_property
-    def parts(self) -> list[list[Job]]:
-        """Empty if all jobs fit one file."""
-        shares = {job.id: self._work_jobs.share(job) for job in self.work}
-        # The single file has a report too, which lists every job once more.
-        return [] if sum(shares.values()) <= 0.95 else splitting.split(self.work, shares)
+        self._work = WorkJobs(plan, self.steps, self.access)
+        self._has_queue = trusted and plan.matrix.triggers.trusted_merge_queue
+        self._variants = variants(plan.matrix)
 
     @cached_property
     def events(self) -> Mapping:
@@ -89,10 +80,14 @@ class Workflow:
                 types: list[Value] = ["opened", "synchronize", "reopened"]
                 if pull.labels:
                     types.append("labeled")
-                events = {"pull_request": {"types": types}, "merge_group": None}
+                events = {"pull_request": {"types": types}}
+                if not triggers.trusted_merge_queue:
+                    events["merge_group"] = None
             return events
         if triggers.push:
             events["push"] = {"branches": list(dict.fromkeys(triggers.push.branches))}
+        if triggers.trusted_merge_queue:
+            events["merge_group"] = None
         if crons := dict.fromkeys(schedule.cron for schedule in selection.schedules(self.plan)):
             events["schedule"] = [{"cron": cron} for cron in crons]
         if triggers.manual:
@@ -103,60 +98,104 @@ class Workflow:
             events["workflow_dispatch"] = {"inputs": {"select": select}}
         return events
 
-    def files(self) -> Iterator[File]:
+    def files(self) -> dict[str, Mapping]:
         if not self.events:
-            return
-        if len(self.parts) > limits.MAX_CALLED:
-            message = f"{self.stem}.yml would call {len(self.parts)} files, and GitHub allows {limits.MAX_CALLED}"
-            raise BadInput(message, limits.APART)
-        name, title = f"{self.stem}.yml", self.plan.matrix.output.name
-        if not self.trusted:
-            title += " (pull request)"
-        first = limits.measure("plan", self._plan_job(self.work, None))
-        work = list(self._calls()) if self.parts else self._measured(self.work)
-        everything: list[Value] = ["plan", *(job.id for job in work)]
-        last = {
-            "report": self._report_job(everything),
-            "gate": self._gate_job(everything, gate_name(self.plan, trusted=self.trusted)),
+            return {}
+        title = self.plan.matrix.output.name + ("" if self.trusted else " (pull request)")
+        legs = self._each("legs")
+        return {
+            f"{self.stem}.yml": {"name": title, "on": self.events, "jobs": self._main_jobs()},
+            f"{self.stem}-chain.yml": {"name": f"{title}: chain", "on": _called("run", "group"), "jobs": self._chain()},
+            f"{self.stem}-build.yml": {"name": f"{title}: build", "on": _called("run", *legs), "jobs": self._builds()},
         }
-        every = [first, *work, *(limits.measure(*pair) for pair in last.items())]
-        yield File(name, {"name": title, "on": self.events, **_COMMON}, every, name)
-        for number, part in enumerate(self.parts, 1):
-            inputs: Mapping = {"inputs": {"commits": {"type": "string", "required": True}}}
-            header: Mapping = {
-                "name": f"{title}, part {number}",
-                "on": {"workflow_call": inputs if self.access.commits else None},
-            }
-            yield File(self._part_file(number), header | _COMMON, self._part_jobs(number, part), name)
 
-    def _measured(self, work: list[Job]) -> list[Measured]:
-        inside = {job.id for job in work}
-        return [self._work_jobs.measured(job, [need for need in job.needs if need in inside]) for job in work]
+    def _each(self, *stages: str) -> list[str]:
+        """The names of these stages' jobs."""
+        return [stage + variant for stage in stages for variant in self._variants]
 
-    def _part_file(self, number: int) -> str:
-        return f"{self.stem}-{part_id(number)}.yml"
+    def _main_jobs(self) -> Mapping:
+        main: Mapping = {"plan": self._plan_job()}
+        if self.access.has_containers:
+            images = "needs.plan.outputs.new-images"
+            main["image"] = self._work.job("image", _after(["plan"], images), legs=images, run=_RUN)
+        # Not dispatch, whose outputs may be larger than the gate's variable can be. If it fails, its jobs are missing.
+        before_chains = [*main, *self._each("shared")]
+        shared, outputs = "needs.plan.outputs.shared", self._each(chains.build_stage(1))
+        main["dispatch"] = self._dispatch_job(_after(list(main), shared), _RUN, shared, outputs)
+        # These are not called, since act ends a run when a called workflow fails.
+        for name, output in zip(self._each("shared"), outputs, strict=True):
+            legs = f"needs.dispatch.result == 'success' && needs.dispatch.outputs.{output}"
+            main[name] = self._work.job("build", _after(["plan", "dispatch"], legs), legs=legs, run=_RUN)
+        main["chain"] = {
+            "name": expression("matrix.name"),
+            **_after(before_chains, "needs.plan.outputs.chains"),
+            "strategy": strategy("needs.plan.outputs.chains"),
+            **self._call("chain", {"run": _RUN, "group": "matrix.group"}),
+        }
+        everything: list[Value] = [*before_chains, "chain"]
+        return main | {"report": self._report_job(everything), "gate": self._gate_job(everything)}
 
-    def _calls(self) -> Iterator[Measured]:
-        """A part runs even if one that it needs has failed: its own plan job finds out what is held back."""
-        home = {job.id: number for number, part in enumerate(self.parts, 1) for job in part}
-        for number, part in enumerate(self.parts, 1):
-            earlier = sorted({home[need] for job in part for need in job.needs} - {number})
-            needs_to_run = f"contains(fromJSON(needs.plan.outputs.todo), '{part_id(number)}')"
-            call: Mapping = {
-                "name": f"part {number}",
-                "needs": ["plan", *map(part_id, earlier)],
-                "if": expression(f"!cancelled() && needs.plan.result == 'success' && {needs_to_run}"),
-                "permissions": self._work_jobs.permissions(*part),
-                "uses": Commented(f"./.github/workflows/{self._part_file(number)}", "zizmor: ignore[self-repository]"),
-                **({"with": {"commits": self.access.commits["CIGEN_COMMITS"]}} if self.access.commits else {}),
-                # A called job gets the secrets of its environment in no other way.
-                "secrets": Commented("inherit", "zizmor: ignore[secrets-inherit]"),
-            }
-            yield limits.measure(part_id(number), call)
+    def _chain(self) -> Mapping:
+        builds = chains.build_stages(self.plan)
+        last: dict[str, Kind] = {name: kind for kind in _ON_GPUS for name in self._each(kind)}
+        if self.trusted:
+            last["publish"] = "publish"
+        outputs = [*self._each(*builds), *last, "independent"]
+        start: Mapping = {"if": expression("!cancelled()")}
+        chain: Mapping = {"dispatch": self._dispatch_job(start, "inputs.run", "inputs.group", outputs)}
+        for depth, stage in enumerate(builds):
+            legs = [f"{_DISPATCHED}.{name}" for name in self._each(stage)]
+            call = self._call("build", {"run": "inputs.run", **dict(zip(self._each("legs"), legs, strict=True))})
+            chain[stage] = self._when(stage, legs, builds[:depth]) | call
+        for name, kind in last.items():
+            earlier = builds if kind == "test" else [*builds, *self._each("test")]
+            own = f"{_DISPATCHED}.{name}"
+            chain[name] = self._work.job(kind, self._when(kind, [own], earlier), legs=own, run="inputs.run")
+        return chain
 
-    def _part_jobs(self, number: int, part: list[Job]) -> list[Measured]:
-        measured = [limits.measure("plan", self._plan_job(part, number)), *self._measured(part)]
-        return [*measured, limits.measure("gate", self._gate_job([job.id for job in measured], "all done"))]
+    def _when(self, stage: str, legs: Sequence[str], earlier: Sequence[str]) -> Mapping:
+        condition = legs[0] if len(legs) == 1 else f"({' || '.join(legs)})"
+        if earlier:
+            condition += f" && (!failure() || contains({_DISPATCHED}.independent, '{stage}'))"
+        if earlier and not self.trusted:  # A later push has taken over, and these jobs would cancel its own.
+            condition += " && !contains(needs.*.result, 'cancelled')"
+        return _after(["dispatch", *earlier], condition)
+
+    def _builds(self) -> Mapping:
+        return {
+            name: self._work.job("build", {"if": expression(legs)}, legs=legs, run="inputs.run")
+            for name, legs in zip(self._each("build"), self._each("inputs.legs"), strict=True)
+        }
+
+    def _call(self, name: str, inputs: dict[str, str]) -> Mapping:
+        return {
+            "permissions": self._work.permissions("build"),  # No called job asks for more.
+            "uses": Commented(f"./.github/workflows/{self.stem}-{name}.yml", "zizmor: ignore[self-repository]"),
+            "with": Flow({key: expression(value) for key, value in inputs.items()}),
+            # A called job gets the secrets of its environment in no other way.
+            "secrets": Commented("inherit", "zizmor: ignore[secrets-inherit]"),
+        }
+
+    def _control_job(
+        self,
+        libraries: str,
+        head: Mapping,
+        permissions: Mapping,
+        *steps: Value,
+        history: bool = False,
+        outputs: Sequence[str] = (),
+    ) -> Mapping:
+        """`outputs` come from the step with the id `list`."""
+        named: Mapping = {name: expression(f"steps.list.outputs.{name}") for name in outputs}
+        return {
+            **head,
+            "runs-on": self._control,
+            **self.access.environment,
+            "timeout-minutes": CONTROL_MINUTES,
+            "permissions": permissions,
+            **({"outputs": named} if named else {}),
+            "steps": [*self.steps.setup_steps("plan", libraries=libraries, history=history), *steps],
+        }
 
     @cached_property
     def _control(self) -> Value:
@@ -166,61 +205,49 @@ class Workflow:
         hosted, own = literal(self.plan.matrix.github.hosted), literal(json.dumps(self.steps.runs_on(name)))
         return expression(f"{_IS_FORK} && {hosted} || fromJSON({own})")
 
-    def _control_job(
-        self, name: str, permissions: Mapping, *steps: Value, history: bool, when: Mapping, **more: Value
-    ) -> Mapping:
-        return {
-            "name": name,
-            **when,
-            "runs-on": self._control,
-            **more,
-            "timeout-minutes": CONTROL_MINUTES,
-            "permissions": permissions,
-            "steps": [*self.steps.setup_steps("plan", self.configurations, history=history), *steps],
-        }
-
-    def _plan_job(self, work: Sequence[Job], part: int | None) -> Mapping:
+    def _plan_job(self) -> Mapping:
         access, steps = self.access, self.steps
-        has_images, is_caller = any(job.image or job.kind == "image" for job in work), part is None and bool(self.parts)
-        wanted = {"todo": True, "images": has_images and not is_caller, "commits": bool(access.commits)}
-        wanted |= {
-            "changed": not self.trusted and not is_caller,
-            "withheld": not self.trusted and not part,
-            "held": bool(part),
-        }
-        env = access.secrets() | (access.registry_secrets() if has_images else {})
-        if part and access.commits:
-            env["CIGEN_COMMITS"] = expression("inputs.commits")
-        arguments = ["--part", str(part)] if part else ["--parts"] if is_caller else []
+        env = access.secrets() | access.registry_secrets()
+        outputs = ["run", *(["new-images"] if access.has_containers else []), "shared", "chains"]
         return self._control_job(
             "plan",
-            access.permissions("read" if has_images else None),
-            *([] if part else [steps.cigen("Check that the workflows are up to date", "render", "--check", env={})]),
-            {"id": "plan", **steps.cigen("List the jobs that need to run", "ci", "plan", *arguments, env=env)},
-            *steps.own("plan", "after", self.configurations),
-            history=not self.trusted,
-            when={},
-            **access.environment,
-            outputs={name: expression(f"steps.plan.outputs.{name}") for name in wanted if wanted[name]},
+            {},
+            access.permissions("read"),
+            steps.cigen("Check that the workflows are up to date", "render", "--check", env={}),
+            {"id": "list", **steps.cigen("List the jobs that need to run", "ci", "plan", env=env)},
+            *steps.own("plan", "after"),
+            history=self._has_queue or not self.trusted,
+            outputs=outputs if self.trusted else [*outputs, "withheld"],
         )
+
+    def _dispatch_job(self, when: Mapping, run: str, group: str, outputs: Sequence[str]) -> Mapping:
+        env = {"CIGEN_RUN": expression(run), "CIGEN_GROUP": expression(group), **self.access.storage_secrets()}
+        step = self.steps.cigen("List the jobs that can start", "ci", "dispatch", env=env)
+        return self._control_job("dispatch", when, self.access.permissions(), {"id": "list", **step}, outputs=outputs)
 
     def _report_job(self, everything: list[Value]) -> Mapping:
         pull = self.plan.matrix.triggers.pull_request
         comments = not self.trusted and pull is not None and pull.comment
-        env = self.access.secrets() | self.access.commits | {"CIGEN_RESULTS": expression("toJSON(needs)")}
+        env = {"CIGEN_RESULTS": expression("toJSON(needs)"), **self.access.secrets()}
         if comments:
             env["GITHUB_TOKEN"] = expression("github.token")
         return self._control_job(
-            "report",
-            {"contents": "read", **({"pull-requests": "write"} if comments else {})},
+            "comment" if comments else "report",
+            {"needs": everything, "if": expression("!cancelled() && needs.plan.result == 'success'")},
+            self.access.permissions(pull_requests="write") if comments else self.access.permissions(),
             self.steps.cigen("Report", "ci", "report", env=env),
-            history=not self.trusted,
-            when={"needs": everything, "if": expression("!cancelled() && needs.plan.result == 'success'")},
-            **self.access.environment,
+            history=self._has_queue or not self.trusted,
         )
 
-    def _gate_job(self, everything: list[Value], name: str) -> Mapping:
-        env: Mapping = {"CIGEN_RESULTS": expression("toJSON(needs)")}
-        step = self.steps.cigen("Check that every planned job succeeded", "ci", "gate", env=env)
-        when: Mapping = {"needs": everything, "if": expression("always()")}
-        return self._control_job(name, {"contents": "read"}, step, history=False, when=when)
+    def _gate_job(self, everything: list[Value]) -> Mapping:
+        env = {"CIGEN_RESULTS": expression("toJSON(needs)"), **self.access.storage_secrets()}
+        name = gate_name(self.plan, trusted=self.trusted)
+        if self._has_queue:  # A merge group must pass the checks that its pull request does.
+            required = literal(gate_name(self.plan, trusted=False))
+            name = expression(f"github.event_name == 'merge_group' && {required} || {literal(name)}")
+        return self._control_job(
+            "gate",
+            {"name": name, "needs": everything, "if": expression("always()")},
+            self.access.permissions(),
+            self.steps.cigen("Check that every planned job succeeded", "ci", "gate", env=env),
+        )

@@ -47,6 +47,8 @@ def as_json(outcomes: Sequence[JobOutcome]) -> dict[str, Any]:
             "infrastructure": outcome.infrastructure,
             "log": outcome.log and str(outcome.log),
         }
+        if outcome.cache:
+            job["cache"] = outcome.cache.model_dump()
         if outcome.flags is not None:
             job["flags"] = list(map(vars, outcome.flags))
         jobs.append(job)

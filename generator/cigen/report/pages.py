@@ -13,9 +13,10 @@ from cigen.release import criteria, export
 from cigen.release.history import History
 from cigen.release.index import PIP_INSTALL, Index, provenance_path
 from cigen.release.storage import Storage
-from cigen.report import release_tables, timings
+from cigen.report import release_tables, timings, usage
 from cigen.store.backend import in_parallel
 
+_USAGE_PAGE, _USAGE_DAYS = "usage.html", 30
 _UPDATES_SHOWN = 100
 _MEASUREMENTS_SHOWN = 30
 
@@ -59,14 +60,27 @@ def refresh(storage: Storage, configurations: Iterable[str]) -> None:
         while (histories := index.histories()) != shown and histories:
             served = in_parallel(lambda history: _served(index, history), histories)
             index.write_if_changed("index.html", _front(index, served))
-            for history, channels in zip(histories, served, strict=True):
-                if history.configuration in names:
-                    index.write_if_changed(
-                        f"releases/{history.configuration}/index.html", _details(storage, history, channels)
-                    )
+            own = [pair for pair in zip(histories, served, strict=True) if pair[0].configuration in names]
+            in_parallel(
+                lambda pair: index.write_if_changed(
+                    f"releases/{pair[0].configuration}/index.html", _details(storage, *pair)
+                ),
+                own,
+            )
             shown = histories
     except CigenError as error:
         warn(f"the index's pages are not up to date: {error.message}", error.hint)
+
+
+def refresh_usage(storage: Storage) -> None:
+    """It reads a month's records, so promotions and rollbacks leave it alone."""
+    try:
+        if storage.index.exists:
+            report = usage.read(storage, _USAGE_DAYS * 86400)
+            page = _templates().get_template("usage.html.j2").render(report=report, days=_USAGE_DAYS)
+            storage.index.write_if_changed(_USAGE_PAGE, page.encode())
+    except CigenError as error:
+        warn(f"the page of runner hours is not up to date: {error.message}", error.hint)
 
 
 def _in_order(index: Index, channels: Iterable[str]) -> list[str]:
@@ -107,7 +121,12 @@ def _front(index: Index, served: list[dict[str, _Served]]) -> bytes:
     for channel in _in_order(index, [*index.marker.channels, *(name for one in served for name in one)]):
         rows = [one[channel] for one in served if channel in one]
         channels[channel] = (sorted({package for row in rows for package in row.release.packages}), rows)
-    return _templates().get_template("front.html.j2").render(channels=channels).encode()
+    return (
+        _templates()
+        .get_template("front.html.j2")
+        .render(channels=channels, has_usage=index.backend.size(_USAGE_PAGE) is not None)
+        .encode()
+    )
 
 
 def _details(storage: Storage, history: History, channels: dict[str, _Served]) -> bytes:

@@ -14,11 +14,11 @@ from cigen.pipeline.scope import Scope
 from cigen.plan.configuration import Configuration
 from cigen.plan.naming import job_id
 from cigen.render.steps import Steps
-from cigen.report import timings
+from cigen.report import tables, timings
 from cigen.report.markdown import Section, block, code, header, row
 from cigen.wording import count, duration
 
-_STATES = {"failure": "❌ failed", "cancelled": "cancelled", "skipped": "skipped"}
+_STATES = {"failure": "❌ failed", "cancelled": "cancelled", "skipped": "skipped", "missing": "❌ did not finish"}
 
 
 def of_run(context: Context, scope: Scope, results: RunResults) -> tuple[str, list[Section]]:
@@ -51,6 +51,8 @@ def of_run(context: Context, scope: Scope, results: RunResults) -> tuple[str, li
         verdict = f"❌ {count(len(errors), 'job')} did not succeed"
     elif not scope.configurations:
         verdict = "✅ this changes no wheel and no test"
+    elif context.plans_only(scope.configurations):
+        verdict = f"✅ planned, and nothing was built or tested. {tables.expected(builds)}"
     elif context.configures_only(scope.configurations):
         configured = sum(job.startswith("build-") for job in results.todo)
         verdict = f"✅ {count(configured, 'build')} configured; nothing was compiled or tested"
@@ -72,6 +74,8 @@ def _build_row(context: Context, results: RunResults, rebuild: rebuilds.Rebuild)
     state = _state(results, job_id("build", build.id), "built")
     if context.configures_only(build.configurations) and not rebuild.stored:
         state = {"built": "configured", "reused": "not configured: it needs a wheel"}.get(state, state)
+    if context.plans_only(build.configurations) and state == "reused" and not rebuild.stored:
+        state = "to be built"
     record = context.record(build) if state == "built" else None
     return row(
         code(build.id),
@@ -83,7 +87,7 @@ def _build_row(context: Context, results: RunResults, rebuild: rebuilds.Rebuild)
 
 
 def _test_row(context: Context, results: RunResults, configuration: Configuration) -> str:
-    if context.configures_only([configuration]):
+    if context.configures_only([configuration]) or context.plans_only([configuration]):
         return row(code(configuration.id), "not run", "")
     by_suite: dict[str, SuiteResult | None] = {}
     if not context.event.is_fork:
@@ -138,7 +142,9 @@ def _benchmarks(context: Context, scope: Scope) -> list[Section]:
 
 def _failures(context: Context, results: RunResults) -> Iterator[str]:
     for job in results.todo:
-        if results.by_job.get(job) == "failure":
+        if results.by_job.get(job) == "missing":
+            yield f"{code(job)}: it did not run, or stopped before it could say why. See its log.\n"
+        elif results.by_job.get(job) == "failure":
             failure = context.store.failure(job)
             tail = f"\n\n{block(failure.tail)}" if failure and failure.tail else ""
             blame = " (infrastructure, not the wheels)" if failure and failure.infrastructure else ""

@@ -96,13 +96,25 @@ def why(rebuild: "Rebuild") -> str:
     return f"{rebuild.build.package}: {', '.join(rebuild.reasons) or silence}"
 
 
+def wall_seconds(rebuilds: Sequence["Rebuild"]) -> float:
+    """Of the longest path through those that are not stored, if no job has to wait for a runner."""
+    ends: dict[Build, float] = {}
+    for rebuild in rebuilds:
+        if not rebuild.stored:
+            start = max((ends.get(other, 0) for other in rebuild.build.ancestors), default=0)
+            ends[rebuild.build] = start + (rebuild.wall_seconds or 0)
+    return max(ends.values(), default=0)
+
+
 def expected(rebuilds: Sequence["Rebuild"]) -> str:
     """The runner time that the builds will take which are not in the store."""
     times = [rebuild.seconds for rebuild in rebuilds if not rebuild.stored]
     known = [seconds for seconds in times if seconds is not None]
     if not times:
         return "Nothing to build."
-    estimate = f"about {sum(known) / 3600:.2f} runner hours" if known else "no earlier record of the time they take"
+    estimate = "no earlier record of the time they take"
+    if known:
+        estimate = f"about {sum(known) / 3600:.2f} runner hours, and {duration(wall_seconds(rebuilds))} of waiting"
     unknown = f", plus {len(times) - len(known)} with no earlier record" if 0 < len(known) < len(times) else ""
     return f"{count(len(times), 'build')} to make: {estimate}{unknown}."
 

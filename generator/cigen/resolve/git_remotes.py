@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from cigen import process
+from cigen import ci_system, process
 from cigen.diagnostics import Failed
 from cigen.model.source import Source
 from cigen.network import SILENCE_SECONDS, NoAnswer, TransientError, with_retries
@@ -96,7 +96,7 @@ def _access() -> dict[str, str]:
     """The token goes in a header, for one server, and by way of neither an argument nor a file."""
     env = {"GIT_TERMINAL_PROMPT": "0"}
     if token := os.environ.get("CIGEN_GIT_TOKEN", "").strip():
-        server = os.environ.get("CIGEN_GIT_SERVER") or os.environ.get("GITHUB_SERVER_URL") or "https://github.com"
+        server = os.environ.get("CIGEN_GIT_SERVER") or ci_system.current().server_url
         login = base64.b64encode(f"x-access-token:{token}".encode()).decode()
         number = int(os.environ.get("GIT_CONFIG_COUNT", "0"))
         env[f"GIT_CONFIG_KEY_{number}"] = f"http.{server.rstrip('/')}/.extraheader"

@@ -3,12 +3,13 @@
 import os
 import tempfile
 from collections.abc import Iterable, Mapping
+from configparser import Error as ConfigError
+from configparser import RawConfigParser
 from dataclasses import dataclass
 from importlib.metadata import distributions
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
-from uv import find_uv_bin
 
 from cigen import process
 from cigen.diagnostics import Failed
@@ -27,8 +28,15 @@ class Unresolvable(Failed):
     """The index answered, and has nothing that fits."""
 
 
+def _program() -> str:
+    from uv import find_uv_bin  # The control jobs do not install it.
+
+    return find_uv_bin()
+
+
 def settings(env: Mapping[str, str] = os.environ) -> dict[str, str]:
     variables = {name: value for name, value in env.items() if name not in ("VIRTUAL_ENV", "UV_SYSTEM_PYTHON")}
+    env = {"PIP_INDEX_URL": _index_in_pips_files(env), **env}
     for theirs, ours in _FROM_PIP.items():
         if env.get(theirs) and not any(map(env.get, ours)):
             variables[ours[0]] = ",".join(env[theirs].split()) if theirs == "PIP_FIND_LINKS" else env[theirs]
@@ -38,6 +46,23 @@ def settings(env: Mapping[str, str] = os.environ) -> dict[str, str]:
     if env.get("PIP_NO_INDEX", "0").lower() not in ("0", "", "false", "no"):
         variables.setdefault("UV_OFFLINE", "1")
     return variables
+
+
+def _index_in_pips_files(env: Mapping[str, str]) -> str:
+    """Unless uv has a file of its own."""
+    home = Path(env.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+    if env.get("UV_CONFIG_FILE") or any(Path(folder, "uv/uv.toml").exists() for folder in ("/etc", "/etc/xdg", home)):
+        return ""
+    usual = [Path("/etc/xdg/pip/pip.conf"), Path("/etc/pip.conf"), Path.home() / ".pip/pip.conf", home / "pip/pip.conf"]
+    named, files = env.get("PIP_CONFIG_FILE", ""), RawConfigParser(strict=False)
+    try:
+        files.read([] if named == os.devnull else [*usual, named], encoding="utf-8-sig")
+    except (ConfigError, UnicodeError):  # Its message would quote a line, which may hold a password.
+        raise Failed("pip's configuration cannot be read", "Run pip config list to see why.") from None
+    urls = (
+        files.get(section, key, fallback="") for section in ("install", "global") for key in ("index-url", "index_url")
+    )
+    return next(filter(None, urls), "")
 
 
 def target(python: str, arch: str) -> list[str]:
@@ -60,7 +85,7 @@ def resolve(
             Path(empty, "overrides.txt").write_text(overrides)
             options = (*options, "--overrides", "overrides.txt")
         command: process.Argv = [
-            find_uv_bin(),
+            _program(),
             "pip",
             "compile",
             "-",
@@ -85,7 +110,7 @@ def _request(python: str) -> str:
 
 def find_python(python: str) -> str | None:
     try:
-        return process.output([find_uv_bin(), "python", "find", "--system", "--no-project", _request(python)]).strip()
+        return process.output([_program(), "python", "find", "--system", "--no-project", _request(python)]).strip()
     except process.CommandFailed:
         return None
 
@@ -100,15 +125,7 @@ class Venv:
     def create(cls, path: Path, python: str, env: Mapping[str, str]) -> "Venv":
         venv = cls(path, settings(env))
         try:
-            command: process.Argv = [
-                find_uv_bin(),
-                "venv",
-                "--quiet",
-                "--no-project",
-                "--python",
-                _request(python),
-                path,
-            ]
+            command: process.Argv = [_program(), "venv", "--quiet", "--no-project", "--python", _request(python), path]
             process.output(command, cwd=path.parent, env=venv.env)
         except process.CommandFailed as error:
             hint = f"Install it, or let uv download it.\n{error.tail}"
@@ -137,7 +154,7 @@ class Venv:
         lists = {"-r": "\n".join(requirements), "-c": "\n".join(constraints), "--overrides": "\n".join(overriding)}
         if not lists["-r"]:
             return
-        command: list[str | Path] = [find_uv_bin(), "pip", "install", "--python", self.python, *options]
+        command: list[str | Path] = [_program(), "pip", "install", "--python", self.python, *options]
         for option, text in lists.items():
             if text:
                 file = self.path / f"cigen{option}.txt"

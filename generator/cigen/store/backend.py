@@ -12,7 +12,7 @@ S = TypeVar("S")
 T = TypeVar("T")
 
 CHUNK = 8 * 1024 * 1024
-_REQUESTS_AT_ONCE = 16
+_REQUESTS_AT_ONCE = 64
 
 
 class Refused(Failed):
@@ -59,6 +59,9 @@ class Backend(Protocol):
 
     def delete(self, name: str) -> None: ...
 
+    def delete_all(self, names: list[str]) -> None:
+        """In any order."""
+
 
 def connect(url: str, root: Path, access: S3Access | None) -> Backend:
     url = storage_url(url)
@@ -72,6 +75,9 @@ def connect(url: str, root: Path, access: S3Access | None) -> Backend:
 
 
 def in_parallel(question: Callable[[S], T], subjects: Iterable[S]) -> list[T]:
-    """Many small requests, side by side."""
+    """Many small requests, side by side. After an error, those that have not begun are left out."""
+    subjects = list(subjects)
+    if len(subjects) < 2:
+        return list(map(question, subjects))
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
         return list(pool.map(question, subjects))

@@ -16,17 +16,13 @@ from cigen import progress
 from cigen.diagnostics import Failed, redact
 from cigen.model.storage import S3Access
 from cigen.network import SILENCE_SECONDS, NoAnswer, TransientError, with_retries
+from cigen.store import s3_login
 from cigen.store.backend import CHUNK, Entry, Refused
 
 T = TypeVar("T")
 
-_CREDENTIALS = "Check CIGEN_S3_ACCESS_KEY_ID and CIGEN_S3_SECRET_ACCESS_KEY: see docs/security.md."
-
-
-def credentials() -> dict[str, str]:
-    """cigen's own variables, as AWS's. Without them, AWS's usual sources apply, such as a machine's role."""
-    names = ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY")
-    return {f"AWS_{name}": value for name in names if (value := os.environ.get(f"CIGEN_S3_{name}", "").strip())}
+_ROLE = "Check the role's rights, and that its trust policy admits this job: see docs/security.md."
+_CREDENTIALS = "Check CIGEN_S3_ACCESS_KEY_ID and CIGEN_S3_SECRET_ACCESS_KEY, or your AWS profile: see docs/security.md."
 
 
 class S3:
@@ -49,12 +45,23 @@ class S3:
         return self._connect(retries=3, timeout="24h", read_timeout=f"{SILENCE_SECONDS}s")
 
     def _connect(self, retries: int, **timeouts: str) -> S3Store:
+        login, profile = s3_login.variables(), s3_login.profile()
         given = {"endpoint": self._access.endpoint, "region": self._access.region}
-        config: Any = {name.lower(): value for name, value in (given | credentials()).items() if value}
+        if profile and not (given["region"] or os.environ.get("AWS_REGION")):
+            given["region"] = profile.region
+        if "AWS_ROLE_ARN" in login:  # Other servers than Amazon's hand out sessions at their own address.
+            given["aws_endpoint_url_sts"] = os.environ.get("AWS_ENDPOINT_URL_STS") or self._access.endpoint
+        config: Any = {name.lower(): value for name, value in (given | login).items() if value}
         endpoint = self._access.endpoint or os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT", "")
         options: Any = {"allow_http": endpoint.startswith("http://"), "connect_timeout": "3s", **timeouts}
         retry: Any = {"max_retries": retries, "retry_timeout": timedelta(seconds=SILENCE_SECONDS - 1)}
-        return S3Store.from_url(self.url, config=config, client_options=options, retry_config=retry)
+        return S3Store.from_url(
+            self.url,
+            config=config,
+            client_options=options,
+            retry_config=retry,
+            credential_provider=profile if profile and profile.has_login else None,
+        )
 
     def reach(self) -> None:
         try:
@@ -114,6 +121,9 @@ class S3:
     def delete(self, name: str) -> None:
         self._if_present("remove", name, lambda: self._client.delete(name))
 
+    def delete_all(self, names: list[str]) -> None:
+        self._if_present("remove", "", lambda: self._client.delete(names))
+
     def _stored(self, verb: str, name: str, action: Callable[[], T]) -> T:
         result = self._if_present(verb, name, action)
         if result is None:
@@ -137,7 +147,7 @@ class S3:
         try:
             return action()
         except exceptions.BaseError as error:
-            text = redact(str(error))
+            text = re.sub(r"WebIdentityToken=[\w.%-]+", "", redact(str(error)))
         what = f"cannot {verb} {self.url}/{name}".rstrip("/")
         code = re.search(r"<Code>(\w+)</Code>", text)
         status = re.search(r"status code: (\d{3})[ \w]*", text)
@@ -148,9 +158,8 @@ class S3:
         if "redirect without LOCATION" in text:
             raise Failed(f"{what}: the bucket is in another region", "Set its region in the matrix, beside its url.")
         if status and status[1] in ("401", "403"):
-            raise Refused(
-                f"{what}: the server refused the credentials ({code[1] if code else status[1]})", _CREDENTIALS
-            )
+            hint = _ROLE if os.environ.get("CIGEN_S3_ROLE") else _CREDENTIALS
+            raise Refused(f"{what}: the server refused the credentials ({code[1] if code else status[1]})", hint)
         if status:
             kind = Failed if status[1] < "500" and status[1] not in ("408", "409", "429") else TransientError
             raise kind(f"{what}: the server answered {status[1]} {code[1] if code else ''}".strip())

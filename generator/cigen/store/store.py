@@ -1,5 +1,7 @@
 """The store: wheels by key with their records, frozen environments, and test results."""
 
+import re
+import secrets
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -13,17 +15,19 @@ from cigen.model.records import (
     BuildRecord,
     ChannelState,
     CompiledRecord,
+    CompileTimes,
     Environment,
     Failure,
     ImageRecord,
     IndexMarker,
+    JobKeys,
     Measurement,
-    RunPlan,
     SuiteResult,
     Wheel,
     WheelChecks,
     run_id,
 )
+from cigen.model.run_plan import JobEnd, RunPlan
 from cigen.store.backend import Backend, Refused, in_parallel
 
 R = TypeVar("R", bound=Record)
@@ -56,14 +60,9 @@ class Store:
             layer.reach()
             self._read(layer, MARKER, Record)
 
-    def open_for_writing(self, *, create: bool = True) -> None:
+    def open_for_writing(self) -> None:
         """Find out now, and not after hours of building, whether results can be stored."""
         self.reach()
-        if not create and self.backend.read(MARKER) is None:
-            raise Failed(
-                f"this runner sees no store at {self.url}, though the run's plan job did",
-                "Mount the same directory on every runner, or use S3.",
-            )
         self._write(MARKER, Record())
 
     def compiled(self, key: str, against: Mapping[str, str]) -> CompiledRecord | None:
@@ -124,6 +123,28 @@ class Store:
     def latest(self, build_id: str) -> BuildRecord | None:
         """The last wheel that was built under this id, whatever its key."""
         return self._first(f"latest/{build_id}.json", BuildRecord)
+
+    def compile_times(self, name: str) -> CompileTimes:
+        return self._first(f"timings/{name}.json", CompileTimes) or CompileTimes()
+
+    def add_compile_times(self, name: str, times: CompileTimes) -> None:
+        self._write(f"timings/{name}.json", times)
+
+    def agreed_times(self, key: str, times: CompileTimes) -> CompileTimes:
+        """Those that the first shard of this key saw, so that all divide the objects alike."""
+        path = f"shards/{key}/agreed.json"
+        return self._add_once(path, times, lambda: self._read(self.backend, path, CompileTimes))
+
+    def add_shard_times(self, key: str, shard: int, times: CompileTimes) -> None:
+        self._write(f"shards/{key}/{shard}.json", times)
+
+    def take_shard_times(self, key: str) -> list[CompileTimes]:
+        """They are removed."""
+        names = [entry.name for entry in self.backend.entries(f"shards/{key}")]
+        own = [name for name in names if re.search(r"/\d+\.json$", name)]
+        times = in_parallel(lambda name: self._read(self.backend, name, CompileTimes), own)
+        in_parallel(self.backend.delete, names)
+        return list(filter(None, times))
 
     def add_wheel(self, wheel: Wheel, file: Path, kind: str = WHEELS) -> None:
         if not holds(self.backend, wheel, kind):
@@ -222,15 +243,27 @@ class Store:
         self._write(f"runs/{run_id()}/{job}.json", failure)
 
     def run_plan(self, name: str) -> RunPlan | None:
-        return self._read(self.backend, f"runs/{run_id()}/plans/{name}.json", RunPlan)
+        return self._read(self.backend, f"runs/{run_id()}/{name}/plan.json", RunPlan)
 
-    def add_run_plan(self, name: str, plan: RunPlan) -> None:
-        self._write(f"runs/{run_id()}/plans/{name}.json", plan)
+    def add_run_plan(self, plan: RunPlan) -> str:
+        """Returns its name. That is new for each attempt of a run, so that no earlier result counts for this plan."""
+        name = f"plan-{secrets.token_hex(6)}"
+        self._write(f"runs/{run_id()}/{name}/plan.json", plan)
+        return name
 
-    def swap_run_plan(self, name: str, plan: RunPlan) -> RunPlan | None:
+    def job_end(self, plan: str, job: str) -> JobEnd | None:
+        return self._read(self.backend, f"runs/{run_id()}/{plan}/{job}.json", JobEnd)
+
+    def add_job_end(self, plan: str, job: str, end: JobEnd) -> None:
+        self._write(f"runs/{run_id()}/{plan}/{job}.json", end)
+
+    def job_keys(self, name: str) -> JobKeys | None:
+        return self._read(self.backend, f"plans/{name}.json", JobKeys)
+
+    def swap_job_keys(self, name: str, keys: JobKeys) -> JobKeys | None:
         """Note what this run is after, and return what the one before it was."""
-        earlier = self._read(self.backend, f"plans/{name}.json", RunPlan)
-        self._write(f"plans/{name}.json", plan)
+        earlier = self.job_keys(name)
+        self._write(f"plans/{name}.json", keys)
         return earlier
 
     def _first(self, path: str, kind: type[R]) -> R | None:

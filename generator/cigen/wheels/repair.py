@@ -7,6 +7,7 @@ import sysconfig
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from importlib.metadata import version
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -147,4 +148,8 @@ def link_unversioned(installed: Iterable[WheelFiles]) -> None:
 
 
 def _with_patchelf(env: Mapping[str, str]) -> dict[str, str]:
+    for tool, pinned in catalog.packaging_tools().items():
+        if (installed := version(tool)) != pinned:
+            message = f"{tool} {installed} is installed, and the wheel's key says {pinned}"
+            raise Failed(message, f"Install that version: pip install {tool}=={pinned}")
     return {**env, "PATH": os.pathsep.join([sysconfig.get_path("scripts"), env.get("PATH", os.defpath)])}

@@ -1,10 +1,33 @@
 #!/bin/sh
-# Installs cigen for one job, from the source given as the argument, and puts only `cigen` on PATH.
+# Usage: install.sh SOURCE [JOB]
+# Installs cigen with the libraries that this kind of job needs, checked against constraints.txt, and puts it on PATH.
 set -eu
 
+constraints="$(cd "$(dirname "$0")" && pwd)/constraints.txt"
+case $1 in .*) source="$PWD/$1" ;; *) source=$1 ;; esac
+
+reading="click httpx2 obstore packaging pathspec pydantic pyyaml requests rich tenacity unearth"
+planning="$reading build filelock jinja2 jsonschema junitparser oras pyelftools tabulate"
+testing="$planning abi3info uv"
+publishing="$planning cyclonedx-python-lib pypi-simple twine"
+case ${2:-} in
+dispatch | gate) libraries=$reading ;;
+plan | image | report) libraries=$planning ;;
+comment) libraries="$planning pygithub" ;;
+build) libraries="$testing auditwheel patchelf" ;;
+test) libraries=$testing ;;
+bench) libraries="$testing scipy" ;;
+publish) libraries=$publishing ;;
+review) libraries="$publishing pygithub" ;;
+*) libraries="$testing $publishing auditwheel botocore patchelf pygithub scipy" ;;
+esac
+
 home="${RUNNER_TEMP:?}/cigen"
+mkdir -p "$home/bin"
+cd "$home" # Away from the project's own settings for uv.
 uv=$(command -v uv) || {
-  if ! python3 -m pip install --quiet --disable-pip-version-check --target "$home/uv" uv; then
+  grep '^uv==' "$constraints" >uv.txt
+  if ! python3 -m pip install --quiet --disable-pip-version-check --require-hashes --target uv --requirement uv.txt; then
     echo "::error::cigen is installed with uv, or with python3 and pip, and this machine or image has neither"
     exit 1
   fi
@@ -12,8 +35,12 @@ uv=$(command -v uv) || {
 }
 
 # uv does not read pip's settings, though many fleets have only those.
-if [ -n "${PIP_INDEX_URL:-}" ] && [ -z "${UV_DEFAULT_INDEX:-}${UV_INDEX_URL:-}" ]; then
-  export UV_DEFAULT_INDEX="$PIP_INDEX_URL"
+if [ -z "${UV_DEFAULT_INDEX:-}${UV_INDEX_URL:-}" ]; then
+  index=${PIP_INDEX_URL:-}
+  if [ -z "$index${UV_CONFIG_FILE:-}" ] && [ ! -e /etc/uv/uv.toml ] && [ ! -e "${XDG_CONFIG_HOME:-${HOME:-}/.config}/uv/uv.toml" ]; then
+    index=$(python3 -m pip config list 2>/dev/null | sed -En "s/^(global|install)\.index-url='(.*)'$/\2/p" | tail -n 1)
+  fi
+  [ -z "$index" ] || export UV_DEFAULT_INDEX="$index"
 fi
 if [ -n "${PIP_EXTRA_INDEX_URL:-}" ] && [ -z "${UV_EXTRA_INDEX_URL:-}${UV_INDEX:-}" ]; then
   export UV_EXTRA_INDEX_URL="$PIP_EXTRA_INDEX_URL"
@@ -23,6 +50,10 @@ if [ -n "${PIP_FIND_LINKS:-}" ] && [ -z "${UV_FIND_LINKS:-}" ]; then
   export UV_FIND_LINKS
 fi
 
-UV_TOOL_DIR="$home/tools" UV_TOOL_BIN_DIR="$home/bin" \
-  "$uv" tool install --quiet --python '>=3.11' --reinstall-package cigen "$1"
+"$uv" venv --quiet --clear --no-project --python '>=3.11' env
+cp "$constraints" constraints.txt # uv splits this option's value at spaces.
+grep -E "^($(printf %s "$libraries" | tr ' ' '|'))==" constraints.txt >libraries.txt
+"$uv" pip install --quiet --python env --require-hashes --constraints constraints.txt --requirements libraries.txt
+"$uv" pip install --quiet --python env --no-deps --reinstall-package cigen "$source"
+ln -sf ../env/bin/cigen bin/cigen
 echo "$home/bin" >>"${GITHUB_PATH:?}"

@@ -293,6 +293,13 @@ cases:
   cuda-bindings:
     when: {torch: ">=2.10", torch.USE_CUDA: on}  # Upstream's CI adds it, for green contexts and graphs.
     requirements: ['cuda-bindings=={cuda_major}.*; python_version < "3.15"']
+  cublas-2.10:
+    when: {torch: ">=2.10,<2.11", torch.USE_CUDA: on}
+    edits:  # Or libcublas takes libcublasLt from a toolkit on LD_LIBRARY_PATH (pytorch/pytorch#174320). 2.11 does this.
+      - file: torch/__init__.py
+        replace: '("cublas", "libcublas.so.*[0-9]"),'
+        with: '("cublas", "libcublasLt.so.*[0-9]"), ("cublas", "libcublas.so.*[0-9]"),'
+        optional: true
   ucc:
     when: {torch.USE_UCC: on}
     env: {USE_SYSTEM_UCC: "1"}  # torch vendors no UCC, and stops without this.

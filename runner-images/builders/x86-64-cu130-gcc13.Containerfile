@@ -10,6 +10,7 @@ RUN ["sh", "/opt/cigen/provision.sh", "compiler", "13"]
 RUN ["sh", "/opt/cigen/provision.sh", "wheel", "uv==0.13.15", "58264a947daa2a6da71cd7d63542c0cb3369e70aec905fa13d936d7c67c93b28"]
 RUN ["sh", "/opt/cigen/provision.sh", "archive", "ccache", "https://github.com/ccache/ccache/releases/download/v4.14/ccache-4.14-linux-x86_64-musl-static.tar.gz", "985f575acf84cf6d70e0f4fe86903418df9e7bce11f35faaf8d415e5ff5a9478"]
 RUN ["sh", "/opt/cigen/provision.sh", "interpreter", "3.12"]
+RUN ["sh", "/opt/cigen/provision.sh", "packages", "libjpeg-dev libpng-dev libwebp-dev", "libjpeg-turbo-devel libpng-devel libwebp-devel"]
 
 # How a build knows that it is in the right image.
-ENV CIGEN_IMAGE=x86-64-cu130-gcc13-py312-8106dcf15a43
+ENV CIGEN_IMAGE=x86-64-cu130-gcc13-d3192ce8ef48

@@ -1,0 +1,141 @@
+"""The steps of a workflow that need the plan and its keys."""
+
+import json
+import os
+
+import click
+
+from cigen import ci_system
+from cigen.cli.job_commands import run_jobs, show_outcomes
+from cigen.cli.options import json_option, load_plan, print_json, project_options
+from cigen.diagnostics import Failed, warn
+from cigen.diff import rebuilds
+from cigen.jobs import event
+from cigen.jobs.context import Context
+from cigen.machine import workspace
+from cigen.model.run_plan import SHARED
+from cigen.pipeline import gate, leg_jobs, legs, plan_job, requested, scope
+from cigen.pipeline.execution import Options
+from cigen.pipeline.workflow_run import WorkflowRun
+from cigen.plan.build import Build
+from cigen.render.access import secret_variables
+from cigen.report import markdown, pages, summary, tables
+from cigen.wording import count
+
+
+@click.command("plan")
+@click.option("--parts", is_flag=True, hidden=True, expose_value=False)
+@click.option("--part", type=click.IntRange(1), hidden=True, expose_value=False)
+@json_option
+@project_options
+def plan(as_json: bool) -> None:
+    """List the jobs that need to run, and store that plan.
+
+    \b
+    Example:
+      cigen ci plan
+    """
+    context = Context(load_plan(warnings=False), event.current())
+    planned = plan_job.of_run(context)
+    run = planned.run
+    listed = {
+        "todo": list(run.by_id),
+        "withheld": planned.withheld,
+        "held": 0,
+        "changed": [job.id for job in run.jobs if job.is_changed],
+        "images": planned.images,
+        "commits": context.keys.commits,
+    }
+    ci_system.set_outputs({name: json.dumps(value) for name, value in listed.items()})
+    legs.set_outputs(
+        {
+            "run": planned.name,
+            "new-images": planned.image_legs,
+            "shared": SHARED if run.groups.get(SHARED) else "",
+            "chains": planned.chain_legs,
+        },
+        secret_variables(context.plan.matrix),
+    )
+    if as_json:
+        print_json({**run.model_dump(mode="json"), "run": planned.name, **listed})
+        return
+    builds = [job.subject for job in planned.work if isinstance(job.subject, Build)]
+    changes = [
+        rebuilds.rebuild(context, build, planned.scope.base, ask_store=not context.event.is_fork) for build in builds
+    ]
+    click.echo(tables.rebuilds_text(changes))
+    click.echo("\n".join([f"{count(len(planned.work), 'job')} to run.", *(f"  {job.id}" for job in planned.work)]))
+
+
+@click.command("run")
+@click.option("--failed", is_flag=True, help="Run nothing, and note that a later step of these jobs has failed.")
+@project_options
+def run_command(failed: bool) -> None:
+    """Run jobs of the stored plan, and note how they ended.
+
+    \b
+    Example:
+      CIGEN_RUN=plan-3f9a1c0b52de CIGEN_JOBS=test-train-x86-a100-cu130-py312 cigen ci run
+    """
+    context = Context(load_plan(warnings=False), event.current())
+    run = WorkflowRun.open(context.store, os.environ.get("CIGEN_RUN", ""))
+    jobs = run.jobs(os.environ.get("CIGEN_JOBS", "").split())
+    if failed:
+        for job in run.successes(job.id for job in jobs):
+            run.end(job, succeeded=False)
+        return
+    context.take_commits(run.plan.commits)
+    with context.plan.worktree.snapshot(workspace.home()):
+        show_outcomes(context, leg_jobs.execute(context, run, jobs), Options(), as_json=False)
+
+
+@click.command("image")
+@click.argument("name", metavar="ID")
+@json_option
+@project_options
+def image(name: str, as_json: bool) -> None:
+    """Build and push an image that the registry lacks.
+
+    \b
+    Example:
+      cigen ci image x86-64-cu130-gcc13
+    """
+    context = Context(load_plan(warnings=False), event.current())
+    run_jobs(context, [requested.image(context, name)], Options(), as_json=as_json)
+
+
+@click.command("report")
+@project_options
+def report() -> None:
+    """Write the run's summary and its pull request comment.
+
+    \b
+    Example:
+      CIGEN_RESULTS=$(cat needs.json) cigen ci report
+    """
+    context = Context(load_plan(warnings=False), event.current())
+    current_event, matrix = context.event, context.plan.matrix
+    results = gate.parse(os.environ.get("CIGEN_RESULTS", ""))
+    if results.run:
+        stored = WorkflowRun.open(context.store, results.run)
+        context.take_commits(stored.plan.commits)
+        results = gate.by_planned_job(results, stored)
+    run = scope.of_run(context)
+    headline, sections = summary.of_run(context, run, results)
+    text = markdown.fit(headline, sections, markdown.SUMMARY_BYTES)
+    ci_system.add_summary(text)
+    click.echo(text)
+    if current_event.publishes:
+        pages.refresh_usage(context.storage)
+        pages.refresh(context.storage, [configuration.id for configuration in run.configurations])
+    wanted = matrix.triggers.pull_request and matrix.triggers.pull_request.comment
+    # A fork's token cannot write.
+    if wanted and current_event.name == "pull_request" and current_event.pull_request and not current_event.is_fork:
+        from cigen.github import comment  # Only a pull request's report installs PyGithub.
+
+        try:
+            comment.upsert(
+                current_event.pull_request, matrix.output.name, markdown.fit(headline, sections, markdown.COMMENT_BYTES)
+            )
+        except Failed as error:
+            warn(f"the pull request got no comment: {error.message}", "The run's summary has the same report.")

@@ -1,0 +1,26 @@
+"""How long each object of a package takes to compile. Shards are balanced by it, and cache savings follow from it."""
+
+from collections.abc import Mapping
+
+from cigen import normalize
+from cigen.jobs.context import Context
+from cigen.model.records import CompileTimes
+from cigen.plan.build import Build
+
+_HIT = 0.25  # Nothing says which compilations were hits. One that took less than this share of its usual time was.
+
+
+def name(build: Build) -> str:
+    return f"{build.package}-{build.toolchain.arch}-{normalize.cuda_tag(build.toolchain.cuda)}"
+
+
+def add(context: Context, build: Build, own: Mapping[str, float]) -> tuple[float, float]:
+    """Record a build's times and its shards'. Returns the shards' seconds, and those that the cache saved."""
+    if not own:
+        return 0, 0
+    known = context.store.compile_times(name(build)).objects
+    shards = context.store.take_shard_times(context.keys.of(build))
+    spent = {path: max([seconds, *(shard.objects.get(path, 0) for shard in shards)]) for path, seconds in own.items()}
+    usual = {path: known[path] if seconds < _HIT * known.get(path, 0) else seconds for path, seconds in spent.items()}
+    context.store.add_compile_times(name(build), CompileTimes(objects=usual))
+    return sum(shard.seconds for shard in shards), sum(usual.values()) - sum(spent.values())
