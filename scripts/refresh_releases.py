@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
+import list_published
 from packaging.markers import default_environment
 from packaging.metadata import parse_email
 from packaging.requirements import Requirement
@@ -121,6 +122,7 @@ def main(packages):
                 refresh(index, file.parent.name, table, recipes)
                 yaml.dump(table, file)
                 print(f"{file.parent.name}: {len(table)} rows")
+        list_published.write(index)
 
 
 if __name__ == "__main__":

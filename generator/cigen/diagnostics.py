@@ -28,6 +28,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _WORKFLOW_COMMAND = re.compile(r"(^[^\S\n]*:)(?=:)|(##)(?=\[)", re.MULTILINE)
 
 _logs: list[TextIO] = []
+_copies: list[TextIO] = []
 
 
 class Location(NamedTuple):
@@ -65,6 +66,8 @@ class Problem:
     """For an unknown name, the one that was probably meant."""
     caused_by: tuple[str, ...] = ()
     """For a broken rule, the selector names that an exclusion must list."""
+    reads: tuple[str, ...] = field(default=(), compare=False)
+    """For a broken rule, the further selector names on which that depends."""
 
     def __str__(self) -> str:
         return self.formatted(self.kind)
@@ -212,6 +215,18 @@ def tell(message: str) -> None:
 
 def log_line(line: str) -> None:
     print(line, file=_logs[-1] if _logs else sys.stderr, flush=True)
+    for stream in _copies:
+        print(line, file=stream)
+
+
+@contextmanager
+def copying_to(stream: TextIO) -> Iterator[None]:
+    """Meanwhile notes and the tools' output also go there."""
+    _copies.append(stream)
+    try:
+        yield
+    finally:
+        _copies.remove(stream)
 
 
 @contextmanager

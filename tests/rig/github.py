@@ -5,15 +5,17 @@ Its state is a JSON file, so that a test outside its network can read and prepar
   faults    replies to give first: each has a method, a status, and perhaps headers, a message, and
             `arrives` if the request takes effect all the same
   pages     canned replies by path; a list under `key` is paged
+  git       if it is there: blobs, trees, commits, refs and pulls, each by its name
   requests  what was asked
 """
 
+import hashlib
 import json
 import re
 import sys
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
 TOKEN = "ghs_a-token-for-tests"
 
@@ -61,6 +63,8 @@ class Handler(BaseHTTPRequestHandler):
                 return 204, None, {}
             comment.update(body)
             return 200, self.with_url(comment, found[1]), {}
+        if "git" in state and (reply := git_data(self, state["git"], path, body)):
+            return reply
         canned = state["pages"].get(path, {"status": 404, "body": {"message": "Not Found"}})
         if "items" in canned:
             return self.page(canned["items"], canned.get("key"))
@@ -77,6 +81,50 @@ class Handler(BaseHTTPRequestHandler):
         shown = items[(number - 1) * size : number * size]
         more = {"Link": link} if number * size < len(items) else {}
         return 200, {"total_count": len(items), key: shown} if key else shown, more
+
+
+def git_data(request, git, path, body):
+    top, _, rest = re.fullmatch(r"(/repos/[^/]+/[^/]+)(/|$)(.*)", unquote(path)).groups()
+    url, method = f"http://{request.headers['Host']}{top}", request.command
+
+    def shown(kind, name):
+        own = git[kind][name]
+        if kind == "refs":
+            return {"ref": f"refs/{name}", "url": f"{url}/git/refs/{name}", "object": {"sha": own}}
+        if kind == "pulls":
+            return {
+                "number": int(name),
+                "url": f"{url}/pulls/{name}",
+                "html_url": f"pull/{name}",
+                **own,
+                "head": {},
+                "base": {},
+            }
+        tree = {"tree": {"sha": own["tree"]}, "message": own["message"]} if kind == "commits" else {}
+        return {"sha": name, "url": f"{url}/git/{kind}/{name}", **tree}
+
+    if made := method == "POST" and re.fullmatch(r"git/(blobs|trees|commits)", rest):
+        name = hashlib.sha1(json.dumps(body, sort_keys=True).encode()).hexdigest()
+        git[made[1]][name] = body
+        return 201, shown(made[1], name), {}
+    if (method, rest) == ("POST", "git/refs"):
+        git["refs"][body["ref"].removeprefix("refs/")] = body["sha"]
+        return 201, shown("refs", body["ref"].removeprefix("refs/")), {}
+    if (method, rest) == ("POST", "pulls"):
+        git["pulls"][name := str(len(git["pulls"]) + 1)] = body | {"state": "open"}
+        return 201, shown("pulls", name), {}
+    if rest == "pulls":
+        branch = parse_qs(urlsplit(request.path).query)["head"][0].partition(":")[2]
+        return request.page(
+            [shown("pulls", n) for n, p in git["pulls"].items() if (p["head"], p["state"]) == (branch, "open")]
+        )
+    if named := re.fullmatch(r"(?:git/)?(commit|ref|pull)s?/(.+)", rest):
+        kind, name = f"{named[1]}s", named[2]
+        if name in git[kind]:
+            if method == "PATCH":
+                git[kind][name] = body["sha"] if kind == "refs" else git[kind][name] | body
+            return 200, shown(kind, name), {}
+    return None
 
 
 if __name__ == "__main__":

@@ -47,6 +47,12 @@ def last_driver(capability: str) -> str | None:
     return next((branch for below, branch in branches.items() if normalize.is_older(capability, below)), None)
 
 
+def driver_branches() -> list[str]:
+    """Those that a toolkit came with or needs, and the last ones of old GPUs."""
+    drivers = [d for toolkit in toolkits().values() for d in (toolkit.oldest_driver, toolkit.bundled_driver) if d]
+    return sorted({driver.partition(".")[0] for driver in (*drivers, *_facts("drivers")["last-branch"].values())})
+
+
 @cache
 def toolkits() -> dict[str, Toolkit]:
     return {
@@ -58,6 +64,20 @@ def toolkits() -> dict[str, Toolkit]:
 def images() -> dict[str, Any]:
     """Bases, and the programs that images and runners install."""
     return _facts("images")
+
+
+def published(project: str) -> list[dict[str, Any]]:
+    """What the index has of it. Versions that have the same kinds of file share a row."""
+    return list(_facts("published").get(project, ()))
+
+
+def tags(package: str) -> list[str]:
+    return str(_facts("versions")["tags"].get(package, "")).split()
+
+
+def build_errors() -> list[dict[str, str]]:
+    """Known causes, each with a pattern and a hint."""
+    return list(_facts("errors")["causes"])
 
 
 def presets() -> dict[str, Any]:

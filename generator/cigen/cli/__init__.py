@@ -19,8 +19,9 @@ from cigen.cli.options import project_options, verbose_option
 from cigen.diagnostics import CigenError, Problem, show
 
 _COMMANDS = (
-    *("init", "validate", "plan", "explain", "render", "lock", "schema"),
+    *("init", "suggest", "validate", "plan", "explain", "render", "lock", "update", "schema"),
     *("build", "test", "bench", "publish", "run", "fetch", "inspect", "compare"),
+    *("logs", "shell", "bisect"),
     *("status", "promote", "rollback", "history", "export", "usage", "gc", "doctor", "completion", "ci"),
 )
 

@@ -12,6 +12,8 @@ _COMMANDS = {
     "review": "ci_release.review",
     "promote": "ci_release.promote",
     "rollback": "ci_release.rollback",
+    "update": "ci_update.command",
+    "bisect": "bisect.in_workflow",
 }
 
 

@@ -34,7 +34,7 @@ def work(
     chosen_baseline = baselines.of_release(baseline, context.index.named(baseline)[0]) if baseline else None
     with context.plan.worktree.snapshot(workspace.home()):
         chosen = requested.asked_for(context, kinds, ids, selectors)
-        logs = None if is_verbose() or current_event.in_workflow else _log_folder(context.plan.root)
+        logs = None if is_verbose() or current_event.in_workflow else log_folder(context.plan.root)
         run_jobs(context, chosen, Options(again, configure_only, chosen_baseline, logs, shard), as_json=as_json)
 
 
@@ -59,7 +59,7 @@ def show_outcomes(context: Context, coming: Iterable[JobOutcome], options: Optio
         raise SystemExit(1)
 
 
-def _log_folder(root: Path) -> Path:
+def log_folder(root: Path) -> Path:
     logs = root / ".cigen" / "logs"
     logs.mkdir(parents=True, exist_ok=True)
     hide_from_git(logs.parent)

@@ -1,6 +1,6 @@
 import click
 
-from cigen.cli.options import json_option, load_plan, print_json, project_options
+from cigen.cli.options import json_option, load_plan, print_json, project_location, project_options
 from cigen.diagnostics import BadInput, note, show
 from cigen.wording import count
 
@@ -20,6 +20,10 @@ def command(as_json: bool) -> None:
         problems = plan.warnings
     except BadInput as error:
         plan, problems = None, list(error.problems)
+        if any(problem.rule for problem in problems):
+            from cigen.solve import repair  # A valid matrix has no use for it.
+
+            problems = repair.with_hints(*project_location(), problems)
     show(problems)
     errors = sum(problem.severity == "error" for problem in problems)
     warnings = count(len(problems) - errors, "warning")

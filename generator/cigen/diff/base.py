@@ -60,7 +60,7 @@ def base_of(keys: Keys, ref: str) -> Base:
         try:
             _check_out(top, commit, Path(temporary))
             matrix = Path(os.path.relpath(plan.root / plan.matrix_path, plan.root))
-            return _summary(Keys(project.load(Path(temporary, plan.root.relative_to(top)), matrix), keys.commits))
+            return summary(Keys(project.load(Path(temporary, plan.root.relative_to(top)), matrix), keys.commits))
         except CigenError as error:
             note(f"{commit[:12]} cannot be planned, so everything counts as changed: {error.problems[0].message}")
             return Base()
@@ -75,7 +75,7 @@ def _check_out(repository: Path, commit: str, folder: Path) -> None:
             _check_out(repository / name, details.split()[1], folder / name)
 
 
-def _summary(keys: Keys) -> Base:
+def summary(keys: Keys) -> Base:
     plan = keys.plan
     return Base(
         {name: fingerprint(keys, configuration) for name, configuration in plan.configurations.items()},

@@ -14,7 +14,7 @@ from cigen.render.workflows import gate_name, secrets_by_environment
 from cigen.wording import listing
 
 # A machine's role, an open cache or a public source makes these needless.
-_OPTIONAL = re.compile(r"CIGEN_(SCRATCH_)?(S3_\w+|CACHE_CREDENTIALS|GIT_TOKEN)")
+_OPTIONAL = re.compile(r"CIGEN_(SCRATCH_)?(S3_\w+|CACHE_CREDENTIALS|GIT_TOKEN|UPDATE_TOKEN)")
 
 
 def examine(plan: Plan, name: str) -> list[Diagnosis]:

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from cigen import normalize
 from cigen.diagnostics import Failed, note, warn
-from cigen.jobs import baselines, runner_check, verdicts
+from cigen.jobs import baselines, runner_check, sampling, verdicts
 from cigen.jobs.baselines import Baseline
 from cigen.jobs.context import Context
 from cigen.jobs.installation import Installation
-from cigen.jobs.verdicts import Sample, Samples
+from cigen.jobs.verdicts import Samples
 from cigen.machine import gpu_exclusivity, hardware
 from cigen.machine.workspace import workspace
 from cigen.model.records import Environment, Measurement, Metric
@@ -118,7 +118,7 @@ class _Comparison:
         # Both sides' paths have one length, since even that can move a timing.
         self.candidate = Installation(context, work / "a", configuration.python, prepared)
         self.environment = self.candidate.environment_of(configuration)
-        self._set_up(self.candidate, self.environment)
+        sampling.set_up(self.candidate, configuration, self.environment, configuration.benchmarks)
         self.baseline = chosen or baselines.find(context, configuration)
         if not chosen and self.baseline and self.baseline.environment == self.environment:
             self.baseline = None
@@ -127,17 +127,10 @@ class _Comparison:
         if self.baseline:
             self.baseline_install = Installation(context, work / "b", self.baseline.python, prepared)
             self.against = self.baseline.environment or baselines.freeze(self.baseline_install, configuration)
-            self._set_up(self.baseline_install, self.against)
+            sampling.set_up(self.baseline_install, configuration, self.against, configuration.benchmarks)
         self.sides: dict[str, list[Installation]] = {}
         self.unmatched: list[str] = []
         """The benchmarks that the baseline should be able to run, and cannot."""
-
-    def _set_up(self, side: Installation, environment: Environment) -> None:
-        benchmarks = self.configuration.benchmarks
-        side.install(environment, self.configuration.packages)
-        side.add_tools(sorted({tool for _, command in benchmarks.values() for tool in command.requires}))
-        for name, (package, command) in benchmarks.items():
-            side.fill(_folder(side, name), self.configuration, package, command)
 
     def measure(self) -> Measurement:
         context, configuration = self.context, self.configuration
@@ -178,7 +171,7 @@ class _Comparison:
     def _warm_up(self, name: str) -> None:
         """The first run compiles bytecode and fills caches, and is not counted."""
         note(f"Timing {self.configuration.id}: {name}")
-        self._once(self.candidate, name)
+        sampling.once(self.candidate, self.configuration, name)
         self.sides[name] = [self.candidate]
         if self.baseline_install is None:
             return
@@ -187,7 +180,7 @@ class _Comparison:
             note(f"The baseline has no {package}, so {name} is only recorded")
             return
         try:
-            self._once(self.baseline_install, name)
+            sampling.once(self.baseline_install, self.configuration, name)
             self.sides[name].append(self.baseline_install)
         except Failed as error:
             warn(f"the baseline cannot run {error.message}", error.hint)
@@ -205,31 +198,8 @@ class _Comparison:
         ]
 
     def _pair(self, name: str, number: int) -> tuple[Samples, Samples]:
-        """The sides take turns to go first, so that drift favours neither."""
         if number and not number % _ROUNDS_BETWEEN_LINES:
             note(f"{name} is not yet clear after {number} rounds")
-        sides = self.sides[name][:: -1 if number % 2 else 1]
-        samples = gpu_exclusivity.measure_alone(
-            lambda: {side: self._once(side, name) for side in sides}, has_gpus=bool(self.gpus)
-        )
-        return samples[self.candidate], samples.get(self.baseline_install, {}) if self.baseline_install else {}
-
-    def _once(self, side: Installation, name: str) -> Samples:
-        command, output = self.configuration.benchmarks[name][1], side.work / "output.json"
-        output.unlink(missing_ok=True)
-        try:
-            env = {"CIGEN_BENCH_OUTPUT": str(output)}
-            seconds = side.run(self.configuration, command, _folder(side, name), env, quiet=True)
-            if not output.exists():
-                if "CIGEN_BENCH_OUTPUT" in command.run:
-                    raise Failed("it wrote nothing to $CIGEN_BENCH_OUTPUT")
-                return {"wall time": Sample(seconds)}
-            from cigen.jobs import bench_output  # jsonschema can take seconds to import.
-
-            return bench_output.read(output)
-        except Failed as error:
-            raise Failed(f"{name}: {error.message}", error.hint) from None
-
-
-def _folder(side: Installation, name: str) -> Path:
-    return side.work / name.replace("/", "_")
+        sides = [(side, self.configuration) for side in self.sides[name]]
+        candidate, *baseline = sampling.in_turn(sides, name, number, has_gpus=bool(self.gpus))
+        return candidate, baseline[0] if baseline else {}

@@ -2,7 +2,8 @@
 
 import os
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,10 +47,16 @@ def configure(context: Context, build: Build) -> list[FlagState]:
     """Stop after the project's configure step, and store nothing."""
     toolchain = compilers.find(build.toolchain, context.plan.root)
     note(f"Configuring {build.id}")
+    with with_source(context, build, toolchain) as folder:
+        return folder.configure()
+
+
+@contextmanager
+def with_source(context: Context, build: Build, toolchain: compilers.Compilers) -> Iterator[BuildFolder]:
     with workspace(_workspace_name(build)) as work:
         folder = BuildFolder(context, build, work, toolchain)
         folder.fetch_source()
-        return folder.configure()
+        yield folder
 
 
 def compile_shard(context: Context, build: Build, shard: Shard) -> CacheReport | None:
@@ -65,9 +72,7 @@ def compile_shard(context: Context, build: Build, shard: Shard) -> CacheReport |
     toolchain, started = check_machine(context, build), time.monotonic()
     known = store.agreed_times(key, store.compile_times(compile_times.name(build))).objects
     note(f"Compiling shard {shard} of {build.id}")
-    with workspace(_workspace_name(build)) as work:
-        folder = BuildFolder(context, build, work, toolchain)
-        folder.fetch_source()
+    with with_source(context, build, toolchain) as folder:
         session = folder.compile_share(lambda objects: shares.share(objects, known, shard))
         times = CompileTimes(objects=session.object_times, seconds=round(time.monotonic() - started, 1))
     store.add_shard_times(key, shard.number, times)

@@ -7,14 +7,16 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from build import BuildBackendException, BuildException, ProjectBuilder
 
 from cigen import catalog, normalize, process, progress
-from cigen.diagnostics import BadInput, Failed, note
+from cigen.diagnostics import BadInput, Failed, note, warn
 from cigen.jobs.configure_log import Configured, FlagState, Watch
 from cigen.jobs.context import Context
+from cigen.jobs.first_error import FirstError
 from cigen.machine import cache, compile_list, hardware, launcher
 from cigen.machine.cache_layers import Layers
 from cigen.machine.compilers import Compilers
@@ -183,6 +185,26 @@ class BuildFolder:
             listed.compile(own, jobs=self.parallel_jobs, timeout=build.recipe.timeout, watch=meter)
         return session
 
+    @contextmanager
+    def ready_to_compile(self) -> Iterator[tuple[Path, dict[str, str]]]:
+        """For a person's own commands: the folder in which the build would start, and its variables."""
+        with self._session(is_cached=True) as session:
+            env = self._after_hooks(self._env({**self.toolchain.env, **session.env}))
+
+            def call(
+                cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None
+            ) -> None:
+                process.run(cmd, cwd=self._project, env={**env, **(extra_environ or {})}, quiet=True)
+
+            if not self.build.recipe.command:
+                try:
+                    backend = ProjectBuilder(self._project, str(self.venv.python), call)
+                    wanted = sorted(backend.get_requires_for_build("wheel", self._config_settings()))
+                    self._install(sources.as_the_recipe_says(self.build, wanted))
+                except (BuildBackendException, BuildException):  # That may be just what the shell is wanted for.
+                    warn("the build backend fails when it is asked for its requirements, so some may be missing")
+            yield self._project, env
+
     def _with_hint_on_tags(self, error: Failed) -> Failed:
         build = self.build
         if build.source.path and not (build.version or self._tagged_version) and self._counts_from_tags():
@@ -207,20 +229,24 @@ class BuildFolder:
 
     def _call_build(self, wrappers: Mapping[str, str], *readers: Callable[[str], None]) -> None:
         build, env = self.build, self._after_hooks(self._env({**self.toolchain.env, **wrappers}))
-        settings = {
-            name: [placeholders.fill(text, self._late_values()) for text in texts]
-            for name, texts in build.config_settings.items()
-        }
-        # Backends take a list only for a setting that is given several times.
-        config = {name: texts if len(texts) > 1 else texts[0] for name, texts in settings.items()} or None
+        config = self._config_settings()
 
         def read(line: str) -> None:
             for reader in readers:
                 reader(line)
 
+        def read_also(first_error: FirstError, line: str) -> None:
+            first_error(line)
+            read(line)
+
         def call(cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None) -> None:
             title, whole = f"the build of {build.package}", {**env, **(extra_environ or {})}
-            process.run(cmd, title=title, cwd=self._project, env=whole, timeout=build.recipe.timeout, watch=read)
+            first_error = FirstError()
+            try:
+                watch = partial(read_also, first_error)
+                process.run(cmd, title=title, cwd=self._project, env=whole, timeout=build.recipe.timeout, watch=watch)
+            except process.CommandFailed as error:
+                raise first_error.explain(error) from None
 
         if build.recipe.command:
             call(process.shell(build.recipe.command))
@@ -239,6 +265,14 @@ class BuildFolder:
             raise Failed(f"the build backend of {build.package} failed: {error}") from None
         except BuildException as error:
             raise Failed(f"{build.package} cannot be built: {error}") from None
+
+    def _config_settings(self) -> dict[str, str | list[str]] | None:
+        settings = {
+            name: [placeholders.fill(text, self._late_values()) for text in texts]
+            for name, texts in self.build.config_settings.items()
+        }
+        # Backends take a list only for a setting that is given several times.
+        return {name: texts if len(texts) > 1 else texts[0] for name, texts in settings.items()} or None
 
     def _after_hooks(self, env: dict[str, str]) -> dict[str, str]:
         if not (hooks := self.context.keys.hooks_file(self.build)):

@@ -33,6 +33,8 @@ class Context:
     """For the configurations that stand for a release, and not for what the matrix gives now."""
     shown: set[CheckResult] = field(default_factory=set)
     """The checks' warnings that an earlier job of this process has shown."""
+    is_trial: bool = False
+    """For `bisect`, whose wheels are kept apart."""
     _is_pinned: bool = False
     _records: dict[Build, BuildRecord] = field(default_factory=dict)
 
@@ -62,7 +64,7 @@ class Context:
     @cached_property
     def storage(self) -> Storage:
         plan, scratch = self.plan, None if self.event.trusted else self.event.scratch
-        return Storage(plan.root, plan.matrix, self.event.in_workflow, scratch, plan.matrix_path)
+        return Storage(plan.root, plan.matrix, self.event.in_workflow, scratch, plan.matrix_path, self.is_trial)
 
     @property
     def store(self) -> Store:
@@ -94,6 +96,10 @@ class Context:
                 return None
             self._records[build] = record
         return self._records[build]
+
+    def reuse(self, build: Build, record: BuildRecord) -> None:
+        """Take this wheel for the build, whatever its key is today."""
+        self._records[build] = record
 
     def needs_compiling(self, build: Build) -> bool:
         """Not if it is stored or only to be packaged again, or if another package's build leaves its wheel."""

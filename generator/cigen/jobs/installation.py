@@ -6,12 +6,15 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from cigen import catalog, normalize, process
 from cigen.diagnostics import Failed, is_secret
 from cigen.jobs import repinning
 from cigen.jobs.context import Context
+from cigen.machine import nodes
+from cigen.machine.compilers import WrongRunner
 from cigen.model.records import Environment, Wheel
 from cigen.model.suite import Command
 from cigen.plan.build import PrebuiltWheel
@@ -47,25 +50,28 @@ class Installation:
 
     def environment_of(self, configuration: Configuration) -> Environment:
         """The one in the store. The first job that needs it freezes it."""
-        context, plan = self.context, self.context.plan
+        context = self.context
         if release := context.releases.get(configuration):
             return release.environment
-        wanted = plan.contents[configuration.id]
-        wheels = [
-            *(record.wheel for record in context.records(configuration)),
-            *context.store_project_wheels(configuration),
-        ]
-        files = {wheel: self.file(wheel) for wheel in wheels}
+        self._own_files(configuration)  # A damaged one shows now, and not as a failed suite.
         if stored := context.environment(configuration):
             return stored
+        frozen = self.freeze(configuration, configuration.requirements)
+        return context.store.add_environment(str(context.environment_inputs(configuration)), frozen)
+
+    def _own_files(self, configuration: Configuration) -> dict[Wheel, Path]:
+        built = [record.wheel for record in self.context.records(configuration)]
+        return {wheel: self.file(wheel) for wheel in (*built, *self.context.store_project_wheels(configuration))}
+
+    def freeze(self, configuration: Configuration, extra: Iterable[str], preferring: Iterable[str] = ()) -> Environment:
+        plan, files = self.context.plan, self._own_files(configuration)
         prebuilt = {
             wheel: downloads.prebuilt(wheel, plan.root, plan.lock.wheels.get(wheel.pin))
-            for wheel in wanted.prebuilt
+            for wheel in plan.contents[configuration.id].prebuilt
             if not wheel.is_in_project
         }
         self._repin(configuration, files, prebuilt)
-        frozen = environments.freeze(files, prebuilt, configuration.requirements, self.venv.python)
-        return context.store.add_environment(str(context.environment_inputs(configuration)), frozen)
+        return environments.freeze(files, prebuilt, extra, self.venv.python, preferring)
 
     def _repin(
         self, configuration: Configuration, files: dict[Wheel, Path], prebuilt: dict[PrebuiltWheel, Download]
@@ -97,18 +103,7 @@ class Installation:
         frozen = [f"{name}=={version}" for name, version in self.venv.installed().items()]
         self.venv.install(requirements, constraints=frozen)
 
-    def run(
-        self,
-        configuration: Configuration,
-        command: Command,
-        folder: Path,
-        more: Mapping[str, str],
-        *,
-        quiet: bool = False,
-    ) -> float:
-        """Returns the seconds that it took."""
-        loaded = self._guard / "toolkit-libraries"
-        loaded.unlink(missing_ok=True)
+    def variables(self, configuration: Configuration, command: Command, more: Mapping[str, str]) -> dict[str, str]:
         env = {k: v for k, v in self.prepared.items() if k not in _NOT_INHERITED and not self._is_withheld(k)}
         env |= {
             "CIGEN_CONFIGURATION": configuration.id,
@@ -124,12 +119,31 @@ class Installation:
             "CIGEN_MODULES": " ".join(self._modules),
             "PYTHONPATH": os.pathsep.join(filter(None, [str(self._guard), command.env.get("PYTHONPATH")])),
         }
+        return self.venv.activated(env)
+
+    def run(
+        self,
+        configuration: Configuration,
+        command: Command,
+        folder: Path,
+        more: Mapping[str, str],
+        *,
+        quiet: bool = False,
+    ) -> float:
+        """Returns the seconds that it took."""
+        loaded = self._guard / "toolkit-libraries"
+        loaded.unlink(missing_ok=True)
         try:
-            script, env = process.shell(command.run), self.venv.activated(env)
-            seconds = process.run(
-                script, title="its command", cwd=folder, env=env, timeout=command.timeout, quiet=quiet
-            )
+            with _launch(configuration, command, folder, self.variables(configuration, command, more)) as (script, env):
+                title, timeout = "its command", command.timeout
+                seconds = process.run(script, title=title, cwd=folder, env=env, timeout=timeout, quiet=quiet)
         except process.CommandFailed as error:
+            if nodes.UNSHARED in error.tail:
+                raise WrongRunner(
+                    "its nodes share no folder", "Set CIGEN_WORK to one that all of them mount."
+                ) from None
+            if command.nodes > 1 and (trouble := nodes.LAUNCH_FAILED.search(f"{error.message}\n{error.tail}")):
+                raise WrongRunner(f"its nodes could not be started: {trouble[0]}", error.tail) from None
             if "No such file" in error.tail or "not found" in error.tail:
                 error.hint += _WHAT_A_SUITE_SEES
             for name in filter(self._is_withheld, self.prepared):
@@ -172,3 +186,12 @@ class Installation:
         for name, file in keys.suite_files(package.name, command).items():
             sources.copy_file(keys.plan.worktree.pinned(file), folder / name)
         return folder
+
+
+def _launch(
+    configuration: Configuration, command: Command, folder: Path, env: dict[str, str]
+) -> AbstractContextManager[tuple[list[str], dict[str, str]]]:
+    if command.nodes == 1:
+        return nullcontext((process.shell(command.run), env))
+    gpus = configuration.runner.gpu_count if command.gpus else 0
+    return nodes.command(configuration.runner.nodes, command.nodes, gpus, command.run, folder, env)

@@ -17,12 +17,18 @@ from cigen.wording import count
 _DOCTOR = "This says nothing of the wheels. Run `cigen doctor` on this runner."
 
 
+def variables(context: Context, configuration: Configuration) -> dict[str, str]:
+    """Those after the runner's setup, without the toolkit's libraries."""
+    tools = context.plan.test_toolchain(configuration)
+    return compilers.without_toolkit(compilers.after_setup(tools, os.environ, context.plan.root))
+
+
 def check(
     context: Context, configuration: Configuration, commands: Iterable[tuple[ResolvedPackage, Command]]
 ) -> dict[str, str]:
-    """The variables after the runner's setup, without the toolkit's libraries. Raises WrongRunner."""
+    """The variables for its commands. Raises WrongRunner."""
     tools, runner, gpus = context.plan.test_toolchain(configuration), configuration.runner, hardware.gpus()
-    prepared = compilers.without_toolkit(compilers.after_setup(tools, os.environ, context.plan.root))
+    prepared = variables(context, configuration)
     context.require_same_setup(tools)
     needed = max((command.gpus for _, command in commands), default=0)
     if len(gpus) < needed:

@@ -14,7 +14,7 @@ from cigen.jobs.installation import Installation
 from cigen.machine import hardware
 from cigen.machine.compilers import WrongRunner
 from cigen.machine.workspace import workspace
-from cigen.model.records import Cases, CheckResult, SuiteOutcome, SuiteResult
+from cigen.model.records import Cases, CheckResult, Environment, SuiteOutcome, SuiteResult
 from cigen.model.suite import Suite
 from cigen.plan.configuration import Configuration, ResolvedPackage
 from cigen.plan.keys import CHECKS, INSTALL
@@ -24,7 +24,7 @@ from cigen.wording import count
 _SKIPPED = 77  # The exit status with which a test says so, by Automake's convention.
 
 
-class _Untested(Failed):
+class Untested(Failed):
     """The suite did not fail, and showed nothing."""
 
 
@@ -38,7 +38,7 @@ def run(context: Context, configuration: Configuration, *, again: bool = False) 
         return False
     prepared = runner_check.check(context, configuration, configuration.suites.values())
     with workspace(f"test-{configuration.stack_name}") as work:
-        test_run, errors = _TestRun(context, configuration, work, prepared), {}
+        test_run, errors = TestRun(context, configuration, work, prepared), {}
         for name in dict.fromkeys([INSTALL, *sorted(pending, key=lambda name: name != CHECKS)]):
             note(f"Testing {configuration.id}: {name}")
             if error := test_run.record(name, suites[name]):
@@ -47,19 +47,26 @@ def run(context: Context, configuration: Configuration, *, again: bool = False) 
                     break
         if errors:
             details = "\n".join(f"{name}: {error.message}\n{error.hint}".strip() for name, error in errors.items())
-            verb = "has not run" if all(isinstance(error, _Untested) for error in errors.values()) else "failed"
+            verb = "has not run" if all(isinstance(error, Untested) for error in errors.values()) else "failed"
             raise Failed(f"{configuration.id} {verb} {', '.join(errors)}", details)
     return True
 
 
-class _TestRun:
-    def __init__(self, context: Context, configuration: Configuration, work: Path, prepared: dict[str, str]) -> None:
+class TestRun:
+    def __init__(
+        self,
+        context: Context,
+        configuration: Configuration,
+        work: Path,
+        prepared: dict[str, str],
+        environment: Environment | None = None,
+    ) -> None:
         self.context = context
         self.configuration = configuration
         self.work = work
         self.gpus = hardware.gpus()
         self.installation = Installation(context, work, configuration.python, prepared)
-        self.environment = self.installation.environment_of(configuration)
+        self.environment = environment or self.installation.environment_of(configuration)
         self.has_tools = False
         self.cases: Cases | None = None
         self.check_results: list[CheckResult] = []
@@ -70,10 +77,10 @@ class _TestRun:
         is_suite = name in self.configuration.suites
         attempts = 1 + self.configuration.suites[name][1].retries if is_suite else 1
         for attempt in range(1, attempts + 1):
-            if not (error := self._attempt(name)):
+            if not (error := self.attempt(name)):
                 break
             errors.append(error)
-            if isinstance(error, WrongRunner | _Untested):
+            if isinstance(error, WrongRunner | Untested):
                 break
             if attempt < attempts:
                 note(f"{name}: {error.message}; trying again")
@@ -84,7 +91,7 @@ class _TestRun:
             causes, attempt = [earlier.cause, *causes], earlier.attempts + attempt
         outcome: SuiteOutcome = "flaky" if causes else "passed"
         if error:
-            outcome = "untested" if isinstance(error, WrongRunner | _Untested) else "failed"
+            outcome = "untested" if isinstance(error, WrongRunner | Untested) else "failed"
         suite_result = SuiteResult(
             environment=self.environment.id,
             suite=name,
@@ -103,7 +110,7 @@ class _TestRun:
             raise error
         return error
 
-    def _attempt(self, name: str) -> Failed | None:
+    def attempt(self, name: str) -> Failed | None:
         self.cases, self.check_results = None, []
         try:
             try:
@@ -139,7 +146,7 @@ class _TestRun:
             installation.run(self.configuration, suite, folder, {"CIGEN_JUNIT": str(report), "PYTEST_ADDOPTS": options})
         except process.CommandFailed as error:
             if error.exit_status == _SKIPPED:
-                raise _Untested("it skipped itself", error.tail) from None
+                raise Untested("it skipped itself", error.tail) from None
             with suppress(Failed):  # A command that was ended may leave half a report.
                 self.cases = _cases(report, folder, suite)
             raise
@@ -150,7 +157,7 @@ class _TestRun:
             raise Failed(f"its report has {count(cases.failed, 'failure')}, though its command succeeded")
         if not cases.passed or (cases.skipped and suite.gpus and not suite.allow_skips):
             hint = "A GPU suite never passes by skipping. If these skips are meant, set allow-skips: true."
-            raise _Untested(
+            raise Untested(
                 f"{cases.skipped} of its {count(cases.skipped + cases.passed, 'test')} skipped",
                 hint if cases.passed else "",
             )
@@ -165,7 +172,7 @@ def _cases(report: Path, folder: Path, suite: Suite) -> Cases | None:
         report = next((file for file in candidates if file.is_file()), report)
     if not report.is_file():
         if named:
-            raise _Untested(
+            raise Untested(
                 f"its report {named[1]} is not to be found", "Use --junitxml=$CIGEN_JUNIT, or no such option."
             )
         return None

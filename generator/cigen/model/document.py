@@ -26,7 +26,7 @@ Data = str | None | list["Data"] | dict[str, "Data"]
 
 _NULLS = ("", "~", "null", "Null", "NULL")
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")  # What YAML counts as one.
+LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")  # What YAML counts as one.
 _PASTED_SPACES = {"\xa0": " ", "\u202f": " ", "\u200b": "", "\ufeff": ""}
 _QUOTED_OR_PASTED = re.compile("\"[^\"\n]*\"|'[^'\n]*'|" + "|".join(_PASTED_SPACES))
 
@@ -124,6 +124,16 @@ def read(path: Path, shown_as: str, problems: list[Problem], budget: int = MAX_V
     return _Composer(_with_plain_spaces(text), shown_as, problems, budget).document()
 
 
+def of_data(data: Data, shown_as: str) -> Node:
+    """For a matrix, or a part of one, that cigen makes itself."""
+    at = Location(shown_as)
+    if isinstance(data, dict):
+        return Node(at, entries={key: (at, of_data(value, shown_as)) for key, value in data.items()})
+    if isinstance(data, list):
+        return Node(at, items=[of_data(item, shown_as) for item in data])
+    return Node(at, data)
+
+
 @dataclass
 class _Composer:
     text: str
@@ -133,7 +143,7 @@ class _Composer:
     anchors: dict[str, Node] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.lines = _LINE_BREAK.split(self.text)
+        self.lines = LINE_BREAK.split(self.text)
         self.events: Iterator[yaml.Event] = yaml.parse(self.text, Loader=_LOADER)
 
     def document(self) -> Node:

@@ -31,6 +31,8 @@ _EXAMPLES = {
 
 # A node that has lost a bad value, with the key of that value. What the loss causes is not reported again.
 _Gap = tuple[int, str | int | None]
+_BuiltIn = Callable[[set[str]], overlay.BuiltIn]
+Edit = Callable[[Node], None]  # It changes what was read, to try a matrix that no file holds.
 
 
 @dataclass
@@ -71,7 +73,7 @@ class ParsedMatrix:
             raise InvalidMatrix(self.problems)
 
 
-def read(root: Path, where: Path, built_in: Callable[[set[str]], overlay.BuiltIn]) -> ParsedMatrix:
+def read(root: Path, where: Path, built_in: _BuiltIn, edit: Edit | None = None) -> ParsedMatrix:
     """Read the file or folder `where`. The user's recipes are laid over those that `built_in` has for its words."""
     files = _files(root, where)
     folders = _recipe_folders(root, where)
@@ -80,6 +82,23 @@ def read(root: Path, where: Path, built_in: Callable[[set[str]], overlay.BuiltIn
     recipes = {folder / RECIPE_FILE: name for name, folder in folders.items()}
     files += recipes
     tree = _merged(root, files, recipes, problems, dropped)
+    if edit:
+        edit(tree)
+    return _validated(tree, built_in, files, folders, problems, dropped)
+
+
+def of_data(data: document.Data, built_in: _BuiltIn) -> ParsedMatrix:
+    return _validated(document.of_data(data, "<request>"), built_in, [], {}, [], set())
+
+
+def _validated(
+    tree: Node,
+    built_in: _BuiltIn,
+    files: list[Path],
+    folders: dict[str, Path],
+    problems: list[Problem],
+    dropped: set[KeyPath],
+) -> ParsedMatrix:
     known = built_in(set(tree.words()))
     alone = overlay.standing_alone(tree, known)
     problems += overlay.apply(tree, known, alone)

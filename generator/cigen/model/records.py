@@ -250,6 +250,13 @@ class Measurements(Record):
     measurements: list[Measurement]
 
 
+class BisectStep(Record):
+    """How one mixture of two stacks compared with another."""
+
+    verdict: Literal["worse", "fine", "unclear", "skipped"]
+    detail: str
+
+
 class Failure(Record):
     """Why a job failed, for the report of its run."""
 

@@ -1,6 +1,7 @@
 """Runners, and the stacks that are built for them."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Annotated, ClassVar, Self
 
 from pydantic import Field, model_validator
@@ -42,7 +43,36 @@ from cigen.model.fields import (
     text_of,
 )
 from cigen.model.fleet import AUTO, Deployment, ImageContents, Shards
+from cigen.model.recipe import Recipe
 from cigen.model.source import Ref, Source
+from cigen.model.suite import Benchmarks, Suites
+
+
+class Nodes(Settings):
+    """How a suite gets several machines. All must see the folder that CIGEN_WORK names."""
+
+    count: Positive = 1
+    """The most nodes to ask Slurm for, with srun."""
+    hosts: Many[Annotated[str, matching(r"[\w][\w.@:-]*", "host name", "node-1")]] = ()
+    """Machines to reach with ssh, in place of Slurm. The job's own comes first. localhost needs no ssh."""
+    options: Many[Line] = ()
+    """More arguments for srun or for ssh, such as --partition=gpu."""
+
+    @model_validator(mode="after")
+    def _one_launcher(self) -> Self:
+        if self.hosts and "count" in self.model_fields_set:
+            raise Invalid("count is for Slurm, and hosts take its place", "Remove one of them.", ("count",), key=True)
+        return self
+
+    @property
+    def most(self) -> int:
+        return len(self.hosts) or self.count
+
+
+def _nodes(value: object) -> object:
+    if isinstance(value, dict):
+        return value
+    return {"hosts": value} if isinstance(value, list) else {"count": value}
 
 
 class Runner(Settings):
@@ -79,6 +109,8 @@ class Runner(Settings):
     setup: Many[Text] = ()
     """Shell commands that prepare the toolchain, such as `module load cuda`. They may hold {cuda}."""
 
+    nodes: Annotated[Nodes, Shorthand(_nodes, SCALARS_SCHEMA)] = all_defaults()
+    """The machines that one suite may span: a number, which Slurm provides, or a list of hosts."""
     deploy: Annotated[Deployment, short_for("kind")] = all_defaults()
     """How its machines are started; or just the kind. By default, systemd."""
 
@@ -92,6 +124,12 @@ class Runner(Settings):
             raise Invalid("the pods of container jobs do not see a node's cuda-compat", hint, ("cuda-compat",))
         if self.deploy.kind == "kubernetes" and self.labels:
             raise Invalid("a scale set answers only to the runner's name", "Remove the labels.", ("labels",), key=True)
+        return self
+
+    @model_validator(mode="after")
+    def _nodes_are_hosts(self) -> Self:
+        if self.nodes.most > 1 and self.isolation == "container":
+            raise Invalid("other nodes cannot enter a job's container", "Set isolation: host.", ("nodes",), key=True)
         return self
 
     @property
@@ -250,6 +288,10 @@ class Stack(Settings):
     """A ready-made image, or changes to the generated one. Names may hold {cuda}, {cuda_tag}, {python} and {arch}."""
     requirements: Many[RequirementText] = ()
     """Third-party requirements to add to the environment, or to pin in it."""
+    test: Suites = Field(default_factory=dict)
+    """Suites of the whole stack, which belong to no package: a command, a suite, or suites by name."""
+    benchmarks: Benchmarks = Field(default_factory=dict)
+    """Benchmarks of the whole stack: one, or several by name."""
     channels: Many[Name] | None = None
     """The channels that it may reach. By default, all."""
     bench: Annotated[BenchSection | None, OPTIONAL_SECTION] = None
@@ -264,6 +306,11 @@ class Stack(Settings):
         if not self.packages and not self.variants:
             raise Invalid("the stack holds no package", "Add one, such as torch: 2.10.0.", ("packages",))
         return self
+
+    @cached_property
+    def as_recipe(self) -> Recipe:
+        """Its own suites and benchmarks, in the form that a package's have."""
+        return Recipe.model_construct(test=self.test, bench=self.benchmarks)
 
     def reachable(self, channels: Iterable[str]) -> list[str]:
         return [channel for channel in channels if self.channels is None or channel in self.channels]

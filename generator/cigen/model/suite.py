@@ -12,6 +12,7 @@ from cigen.model.fields import (
     Boolean,
     Count,
     Many,
+    Positive,
     RelativePath,
     RequirementText,
     Selector,
@@ -49,6 +50,8 @@ class Command(Settings):
     """Variables for the command."""
     gpus: Count = 0
     """How many GPUs it needs. It does not apply to runners that declare fewer."""
+    nodes: Positive = 1
+    """On how many machines it runs at once. It does not apply to runners that declare fewer."""
     timeout: Timeout = 3600
     """Its time limit."""
     when: Selector = EVERYTHING

@@ -16,6 +16,7 @@ from cigen.model.fields import (
     Many,
     Name,
     RelativePath,
+    RequirementText,
     Selector,
     Settings,
     all_defaults,
@@ -197,6 +198,17 @@ class Schedule(Settings):
     """The configurations to run. By default, all."""
 
 
+class UpdateTrigger(Settings):
+    """A workflow that runs `cigen update`, and keeps one pull request for each stack."""
+
+    cron: Annotated[str, scalar(_cron, examples=("17 4 * * 1",))]
+    """When, in UTC."""
+    stacks: Many[Name] = ()
+    """The stacks to update. By default, all."""
+    packages: Many[RequirementText] = ()
+    """The packages to update, each perhaps with a bound such as torch<2.15. By default, all."""
+
+
 class TriggersSection(Settings):
     """When the workflows run, and on what."""
 
@@ -210,6 +222,10 @@ class TriggersSection(Settings):
     """Whether a run can be started by hand, with a selector."""
     trusted_merge_queue: Boolean = False
     """Run the merge queue with the trusted credentials, so that the push after it reuses its wheels."""
+    update: Annotated[UpdateTrigger, short_for("cron")] | None = None
+    """Pull requests with newer versions; or just their cron line."""
+    bisect: Boolean = False
+    """Whether there is a manual workflow that runs `cigen bisect` on the fleet."""
 
     @property
     def trusted_branches(self) -> tuple[str, ...]:

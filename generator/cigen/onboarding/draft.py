@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from cigen import catalog, normalize
 from cigen.diagnostics import InvalidMatrix, KeyPath, Problem
@@ -12,8 +13,9 @@ from cigen.model.reader import SCHEMA_FILE
 from cigen.plan import project
 from cigen.plan.gpus import Gpu
 from cigen.plan.project import Plan
+from cigen.render import emit
+from cigen.solve.request import runner_name
 
-_PREFIXES = {"x86_64": "x86", "aarch64": "arm64"}
 _EXAMPLE = "An example: give your own GPU, and add its driver"
 
 
@@ -41,7 +43,13 @@ class Hardware:
 
     @property
     def name(self) -> str:
-        return f"{_PREFIXES[self.arch]}-{self.gpu or 'cpu'}"
+        return runner_name(self.arch, self.gpu)
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """What the rules read of it."""
+        given = {"arch": self.arch, "gpu": self.gpu, "driver": self.driver, "isolation": self.is_host and "host"}
+        return {name: value for name, value in given.items() if isinstance(value, str)}
 
 
 @dataclass(frozen=True)
@@ -110,6 +118,13 @@ class Draft:
             return self.plan(root).parsed.problems
         except InvalidMatrix as error:
             return list(error.problems)
+
+
+def entry_of(entry: dict[str, Any]) -> emit.Value:
+    """A package of a stack, in its shortest form."""
+    if len(entry) == 1:
+        return str(entry["version"])
+    return emit.Flow({key: emit.Flow(value) if key == "flags" else value for key, value in entry.items()})
 
 
 def best(root: Path, drafts: Iterable[Draft]) -> Draft:

@@ -43,13 +43,15 @@ def _drafts(root: Path, report: EnvReport, recipes: dict[str, Recipe], prebuilt:
     presets, arch = catalog.presets(), report.arch or this_arch()
     packages, notes = _packages(report, recipes, prebuilt)
     if not report.python:
-        notes.append(f"it does not say its Python, so that is {presets['python']}")
+        notes.append(f"it does not say its Python, so that is {presets['pythons'][0]}")
     own = Hardware.having(arch, report.gpus, "The machine that was described")
     for cuda in [report.cuda] if report.cuda else presets["toolkits"]:
         settings = {"gcc": report.gcc} if report.gcc and not prebuilt else {}
         if report.gpu_archs and cuda != normalize.NONE:
             settings["gpu-archs"] = json.dumps(report.gpu_archs)
-        draft = Draft("train", own, report.python or presets["python"], cuda, packages, settings, notes=tuple(notes))
+        draft = Draft(
+            "train", own, report.python or presets["pythons"][0], cuda, packages, settings, notes=tuple(notes)
+        )
         if not report.cuda:
             draft = draft.noting(f"it does not say its CUDA, so that is {cuda}")
         runners = [draft] if own.gpu or cuda == normalize.NONE else []

@@ -6,15 +6,19 @@ import platform
 import re
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from cigen import catalog, normalize
 from cigen.diagnostics import BadInput, Invalid
 from cigen.machine import compilers, hardware
-from cigen.onboarding.draft import Draft, Hardware
+from cigen.onboarding.draft import Draft, Hardware, entry_of
 from cigen.plan.worktree import Worktree
+from cigen.render import emit
 from cigen.resolve import pyproject
 from cigen.resolve.environments import project_name
+from cigen.solve import conflict, request
+from cigen.solve.request import Request, Wish
 
 
 def default(root: Path) -> str:
@@ -23,7 +27,7 @@ def default(root: Path) -> str:
 
 def drafts(root: Path, preset: str) -> Iterator[Draft]:
     """The better the earlier."""
-    facts, arch = catalog.presets(), this_arch()
+    arch = this_arch()
     gpus, toolkit = hardware.gpus(), compilers.installed_cuda(os.environ)
     python = f"{sys.version_info.major}.{sys.version_info.minor}"
     here = Hardware.having(arch, gpus, "This machine", is_host=True)
@@ -31,19 +35,36 @@ def drafts(root: Path, preset: str) -> Iterator[Draft]:
         yield from _of_project(root, here, python, toolkit)
         return
     # A torch build needs system packages, which images have and this machine may lack.
+    wishes = request.wishes(catalog.presets()[preset], catalog.recipe_names())
+    if preset == "full":
+        wishes = tuple(replace(wish, is_built=True) for wish in wishes)
+    name = "train" if preset == "full" else preset
     if preset == "extensions" and toolkit:
-        yield from (Draft(preset, here, python, toolkit, packages) for packages in facts[preset])
+        yield from _solved(name, wishes, here, python, toolkit)
     own = Hardware.having(arch, gpus, "This machine")
-    runners = [own, Hardware.example(arch)] if own.gpu else [Hardware.example(arch)]
-    for runner in runners:
-        for cuda in facts["toolkits"]:
-            for packages in facts[preset]:
-                draft = Draft("train" if preset == "full" else preset, runner, facts["python"], cuda, packages)
-                yield (
-                    draft
-                    if runner is own
-                    else draft.noting("the runner is an example, since this machine has no fitting GPU")
-                )
+    if own.gpu:
+        yield from _solved(name, wishes, own)
+    for draft in _solved(name, wishes, Hardware.example(arch)):
+        yield draft.noting("the runner is an example, since this machine has no fitting GPU")
+
+
+def _solved(
+    stack: str, wishes: tuple[Wish, ...], runner: Hardware, python: str | None = None, cuda: str | None = None
+) -> Iterator[Draft]:
+    """With each wish that goes with those before it. The first is what the stack is for: without it, there is none."""
+    kept: list[Wish] = []
+    notes, best = [], None
+    for wish in wishes:
+        try:
+            best = conflict.solved(Request((*kept, wish), runner.name, runner.settings, python, cuda))
+            kept.append(wish)
+        except conflict.Conflict as refusal:
+            if not kept:
+                return
+            notes.append(f"{wish.name} is left out: {refusal.reasons[0]}")
+    assert best
+    entries = {name: emit.inline(entry_of(entry)) for name, entry in best.packages.items()}
+    yield Draft(stack, runner, best.python, best.cuda, entries, notes=tuple(notes))
 
 
 def this_arch() -> str:
@@ -72,16 +93,14 @@ def _of_project(root: Path, here: Hardware, python: str, toolkit: str | None) ->
         recipe.append("  needs: [torch]")
     recipe += [f"  test: {_test(name, files)}", "  # bench: python benchmarks/run.py"]
     has_kernels = any(file.endswith(".cu") for file in files)
-    for packages in catalog.presets()["extensions"] if needs_torch else [{}]:
-        present = {name: "{}", **({"torch": packages["torch"]} if packages else {})}
-        draft = Draft(
-            name, here, python, toolkit if has_kernels and toolkit else normalize.NONE, present, recipe=tuple(recipe)
-        )
-        yield (
-            draft.noting("the stack has no CUDA, since this machine has no nvcc")
-            if has_kernels and not toolkit
-            else draft
-        )
+    cuda = toolkit if has_kernels and toolkit else normalize.NONE
+    draft = Draft(name, here, python, cuda, {name: "{}"}, recipe=tuple(recipe))
+    if needs_torch:
+        torch = conflict.solved(Request((Wish("torch"),), here.name, here.settings, python, cuda)).packages["torch"]
+        draft = replace(draft, packages=draft.packages | {"torch": emit.inline(entry_of(torch))})
+    yield (
+        draft.noting("the stack has no CUDA, since this machine has no nvcc") if has_kernels and not toolkit else draft
+    )
 
 
 def _test(name: str, files: list[str]) -> str:

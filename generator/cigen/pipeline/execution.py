@@ -1,6 +1,8 @@
 """Running jobs on this machine: one for a workflow, or a whole pipeline for a person."""
 
+import gzip
 import shlex
+import tempfile
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -10,7 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from cigen import ci_system, progress
-from cigen.diagnostics import CigenError, Failed, Problem, is_terminal, logging_to, redact, show, tell
+from cigen.diagnostics import CigenError, Failed, Problem, copying_to, is_terminal, logging_to, redact, show, tell
 from cigen.jobs import bench, build, image, publish, test
 from cigen.jobs.baselines import Baseline
 from cigen.jobs.configure_log import FlagState
@@ -23,6 +25,7 @@ from cigen.plan.jobs import Job
 from cigen.plan.shares import Shard
 from cigen.plan.toolchain import BuilderImage
 from cigen.render.steps import Steps
+from cigen.store import job_logs
 
 _LOG_LINES_SHOWN = 200
 
@@ -63,7 +66,7 @@ def execute(context: Context, jobs: list[Job], options: Options) -> Iterator[Job
         else:
             started = time.monotonic()
             with _logged(job, options) as log:
-                outcome = _attempt(context, job, options)
+                outcome = _with_stored_log(context, job, options)
             outcome = replace(outcome, seconds=time.monotonic() - started, log=log)
             if outcome.state in ("done", "failed"):
                 usage.of_job(
@@ -99,6 +102,18 @@ def _logged(job: Job, options: Options) -> Iterator[Path | None]:
         if is_terminal():
             stack.enter_context(progress.bar(f"{job.kind} {job.subject.id}"))
         yield log
+
+
+def _with_stored_log(context: Context, job: Job, options: Options) -> JobOutcome:
+    with tempfile.NamedTemporaryFile() as file:
+        with gzip.open(file.name, "wt", 6, "utf-8", "backslashreplace") as stream, copying_to(stream):
+            outcome = _attempt(context, job, options)
+            print(outcome.problem or redact(f"{outcome.state}: {outcome.detail}"), file=stream)
+        if outcome.state in ("done", "failed"):
+            with suppress(CigenError, OSError):  # The store may be what failed.
+                name = replace(job, shard=options.shard).id if options.shard else job.id
+                job_logs.add(context.store, name, Path(file.name))
+    return outcome
 
 
 def _attempt(context: Context, job: Job, options: Options) -> JobOutcome:

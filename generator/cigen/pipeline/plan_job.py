@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 
 from cigen import normalize
+from cigen.diagnostics import Failed
+from cigen.jobs import image
 from cigen.jobs.context import Context
 from cigen.model.matrix import Matrix
 from cigen.model.records import JobKeys
@@ -12,6 +14,7 @@ from cigen.pipeline.legs import Leg
 from cigen.pipeline.scope import Scope
 from cigen.plan import chains, lookup, timeouts
 from cigen.plan.build import Build
+from cigen.plan.configuration import Configuration
 from cigen.plan.jobs import Job, jobs
 from cigen.render import steps
 from cigen.render.workflows import NO_RUN
@@ -72,6 +75,16 @@ def of_run(context: Context) -> PlanOutputs:
             {"name": legs.title(chains.configuration_ids(chain)), "group": name} for name, chain in numbered.items()
         ],
     )
+
+
+def leg_for_tests(context: Context, configuration: Configuration) -> Leg:
+    """For a job outside any run, on the runner and in the image that the configuration is tested on."""
+    job = next(job for job in jobs(context.plan, [configuration], publishing=False) if job.kind == "test")
+    pinned = image.existing(context, job.image) if job.image else ""
+    if pinned is None:
+        raise Failed(f"the registry has no current image for {configuration.id}", "Let a run of it build one first.")
+    (planned,) = _planned(context, [job], {job.image.id: pinned} if job.image else {})
+    return legs.of_jobs([planned])[0]
 
 
 def _of_fork(context: Context) -> PlanOutputs:

@@ -18,6 +18,7 @@ from cigen.selector import Conditional, Facts
 C = TypeVar("C", bound=Command)
 
 FROM_THE_INDEX = Prebuilt()
+OF_THE_STACK = "stack"  # Its own suites are named stack/NAME. No package can have this name.
 
 
 class LocatedValue(NamedTuple):
@@ -253,7 +254,7 @@ class Configuration:
 
     @cached_property
     def suites(self) -> dict[str, tuple[ResolvedPackage, Suite]]:
-        """The suites that apply, each named package/suite."""
+        """The suites that apply, each named package/suite or stack/suite."""
         return self._applying(lambda recipe: recipe.suites_for)
 
     @cached_property
@@ -263,12 +264,13 @@ class Configuration:
     def _applying(
         self, commands: Callable[[Recipe], Conditional[tuple[str, C]]]
     ) -> dict[str, tuple[ResolvedPackage, C]]:
+        itself = ResolvedPackage(OF_THE_STACK, self.stack.as_recipe, ("stacks", self.stack_name), {}, {}, {}, False)
         return {
             f"{package.name}/{name}": (package, command)
-            for package in self.packages.values()
+            for package in (*self.packages.values(), itself)
             if not package.recipe.build_only
             for name, command in commands(package.recipe)(self.facts)
-            if command.gpus <= self.runner.gpu_count
+            if command.gpus <= self.runner.gpu_count and command.nodes <= self.runner.nodes.most
         }
 
     @property

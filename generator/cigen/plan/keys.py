@@ -201,7 +201,7 @@ class Keys:
         expected = {
             m.name: {name: given.value for name, given in m.typed_flags.items()} for m in packages if m.prebuilt
         }
-        definitions = {name: self._suite(*pair) for name, pair in configuration.suites.items()}
+        definitions = {name: self.definition(*pair) for name, pair in configuration.suites.items()}
         return {
             name: digests.of_data([name, what, machine]) for name, what in {INSTALL: expected, **definitions}.items()
         }
@@ -222,7 +222,7 @@ class Keys:
     def benchmarks(self, configuration: Configuration, baseline: str | None = None) -> str:
         """The hash of their definitions and files, the machine, and what they are checked against."""
         bench_plan = self.plan.bench_plans[configuration.id]
-        definitions = {name: self._suite(*pair) for name, pair in configuration.benchmarks.items()}
+        definitions = {name: self.definition(*pair) for name, pair in configuration.benchmarks.items()}
         return digests.of_data(
             [definitions, self._machine(configuration), baseline or bench_plan.baseline, bench_plan.settings.threshold]
         )
@@ -238,7 +238,8 @@ class Keys:
             machine.append(runner.cuda_compat)
         return machine
 
-    def _suite(self, package: ResolvedPackage, suite: Command) -> object:
+    def definition(self, package: ResolvedPackage, suite: Command) -> object:
+        """All that decides what a suite or a benchmark does."""
         files = {name: self.plan.worktree.digest(file) for name, file in self.suite_files(package.name, suite).items()}
         upstream = None
         if suite.upstream and package.source:
@@ -246,6 +247,8 @@ class Keys:
         definition: list[object] = [suite.run, sorted(suite.requires), suite.env, suite.gpus, files, upstream]
         if isinstance(suite, Suite) and suite.allow_skips:
             definition.append("skips")
+        if suite.nodes > 1:
+            definition.append({"nodes": suite.nodes})
         return definition
 
     def suite_files(self, package: str, suite: Command) -> dict[str, Path]:

@@ -39,6 +39,10 @@ class Plan:
     bench_plans: dict[str, BenchPlan]
     """For the configurations that have a bench job."""
     _toolchains: Toolchains
+    _edit: reader.Edit | None = None
+
+    def with_lock(self, lock: Lock) -> "Plan":
+        return load(self.root, self.matrix_path, lock, self._edit)
 
     @property
     def matrix(self) -> Matrix:
@@ -151,10 +155,12 @@ def lock_file(root: Path, matrix: Matrix) -> Path:
     return root / f"{matrix.output.name}.lock"
 
 
-def load(root: Path, matrix_path: Path = DEFAULT_MATRIX, lock: Lock | None = None) -> Plan:
+def load(
+    root: Path, matrix_path: Path = DEFAULT_MATRIX, lock: Lock | None = None, edit: reader.Edit | None = None
+) -> Plan:
     """Raises InvalidMatrix with every problem that can be found."""
     root = root.resolve()
-    parsed = reader.read(root, matrix_path, catalog.recipes)
+    parsed = reader.read(root, matrix_path, catalog.recipes, edit)
     references.check(parsed, root, lambda: rules.names(parsed.matrix, built_in_recipes()))
     lock = lock or _read_lock(parsed, lock_file(root, parsed.matrix))
     sound = [name for name in parsed.matrix.stacks if _is_intact(parsed, name)]
@@ -170,7 +176,7 @@ def load(root: Path, matrix_path: Path = DEFAULT_MATRIX, lock: Lock | None = Non
         _warn_of_idle_selectors(parsed, [resolution.configuration for resolution in resolutions])
     parsed.raise_errors()
     by_id = {configuration.id: configuration for configuration in configurations}
-    return Plan(root, matrix_path, parsed, lock, by_id, builds, contents, skipped, arranged, toolchains)
+    return Plan(root, matrix_path, parsed, lock, by_id, builds, contents, skipped, arranged, toolchains, edit)
 
 
 def _uses_lfs(root: Path, configurations: list[Configuration]) -> bool:

@@ -16,6 +16,7 @@ from cigen.model.recipe import Recipe
 from cigen.model.rule import Rule
 from cigen.model.source import Source
 from cigen.model.stack import Package, Runner, Stack
+from cigen.model.suite import Command
 from cigen.plan import lookup, placeholders
 from cigen.plan.gpus import Gpu
 from cigen.selector import Selector
@@ -70,6 +71,10 @@ class _Check:
         for key_path, chosen in lookup.workflow_selectors(matrix):
             self.selector(key_path, chosen)
         self.rules(("rules",), matrix.rules)
+        for number, name in enumerate(matrix.triggers.update.stacks if matrix.triggers.update else ()):
+            if name not in matrix.stacks and not self.parsed.damaged("stacks", name):
+                at = ("triggers", "update", "stacks", number)
+                self.refuse(at, f"there is no stack {name}", suggest(name, matrix.stacks))
         self.bench(("bench",), matrix.bench)
         if matrix.github.control:
             self.runner_name(("github", "control"), matrix.github.control)
@@ -148,12 +153,8 @@ class _Check:
             self.templates((*at, "cases", key, "env"), case.env)
             for flag, value in case.defaults.items():
                 self.flag((*at, "cases", key, "defaults", flag), name, flag, (value,))
-        for kind, suites in (("test", recipe.test), ("bench", recipe.bench)):
-            for title, suite in suites.items():
-                for number, file in enumerate(suite.files):
-                    is_bundled = catalog.suite_file(file) or lookup.beside_recipe(self.parsed, name, file)
-                    if not is_bundled and not (self.root / file).exists():
-                        self.refuse((*at, kind, title, "files", number), f"there is no {file} in the project")
+        self.suite_files((*at, "test"), name, recipe.test)
+        self.suite_files((*at, "bench"), name, recipe.bench)
         for key_path, chosen in lookup.recipe_selectors(name, recipe):
             self.selector(key_path, chosen)
         for flag_name, declared in recipe.flags.items():
@@ -163,6 +164,26 @@ class _Check:
         for library, settings in recipe.libraries.items():
             self.selector((*at, "libraries", library, "when"), settings.when)
         self.rules((*at, "rules"), recipe.rules)
+
+    def suite_files(self, key_path: KeyPath, package: str, commands: Mapping[str, Command]) -> None:
+        for title, command in commands.items():
+            for number, file in enumerate(command.files):
+                is_bundled = catalog.suite_file(file) or lookup.beside_recipe(self.parsed, package, file)
+                if not is_bundled and not (self.root / file).exists():
+                    self.refuse((*key_path, title, "files", number), f"there is no {file} in the project")
+
+    def own_suites(self, key_path: KeyPath, stack: Stack, commands: Mapping[str, Command]) -> None:
+        self.suite_files(key_path, "", commands)
+        runners = [self.matrix.runners[name] for name in stack.runner if name in self.matrix.runners]
+        for title, command in commands.items():
+            at = (*key_path, title)
+            self.selector((*at, "when"), command.when)
+            if command.upstream:
+                hint = "Move it to the recipe of the package whose files it needs."
+                self.refuse((*at, "upstream"), "a stack has no source to take files from", hint, key=True)
+            if runners and not any(command.nodes <= r.nodes.most and command.gpus <= r.gpu_count for r in runners):
+                hint = "Declare the `nodes` and `gpus` that it needs on one of them."
+                self.parsed.warning(at, f"{title} runs on none of the stack's runners", hint, key=True)
 
     def rules(self, key_path: KeyPath, rules: Mapping[str | int, Rule]) -> None:
         for number, rule in rules.items():
@@ -209,6 +230,8 @@ class _Check:
         for number, chosen in enumerate(stack.exclude):
             self.selector((*at, "exclude", number), chosen)
         self.bench((*at, "bench"), stack.bench)
+        self.own_suites((*at, "test"), stack, stack.test)
+        self.own_suites((*at, "benchmarks"), stack, stack.benchmarks)
         for setting, noun, names, known in (
             ("allow", "rule", stack.allow, self.rule_names() if stack.allow else ()),
             ("channels", "channel", stack.channels or (), self.matrix.index.channels),

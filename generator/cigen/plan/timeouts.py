@@ -30,7 +30,8 @@ def minutes(plan: Plan, job: Job) -> int:
 
 def check(plan: Plan) -> None:
     """A build that is cut off resumes from the compiler cache. Tests would never get to the end."""
-    every = [suite for recipe in plan.matrix.recipes.values() for suite in recipe.test.values()]
+    recipes = [*plan.matrix.recipes.values(), *(stack.as_recipe for stack in plan.matrix.stacks.values())]
+    every = [suite for recipe in recipes for suite in recipe.test.values()]
     if _with_transfers(_seconds(every)) <= MAX_MINUTES:
         return
     for configuration in plan.configurations.values():

@@ -9,6 +9,7 @@ from typing import Any
 from cigen.model.formats import Damaged, Record
 from cigen.model.records import BuildRecord, CompiledRecord, Environment, Release, Wheel
 from cigen.release.storage import Storage
+from cigen.store import job_logs
 from cigen.store.backend import Backend, Entry, in_parallel
 from cigen.store.store import COMPILED_WHEELS, WHEELS
 
@@ -63,7 +64,8 @@ class Inventory:
         self.store_wheels = _items(store, COMPILED_WHEELS, f"{COMPILED_WHEELS}/{_HASH}", "[^/]+")
         if store.url != index.url:
             self.store_wheels += _items(store, WHEELS, f"{WHEELS}/{_HASH}", "[^/]+")
-        self.disposable = [*self._runs(store), *self._scratch(storage.scratch_backend)]
+        self.disposable = [*self._runs(store), *self._scratch(storage.scratch_backend), *self._logs(store)]
+        self.disposable += _items(store, "trials", re.escape(storage.trials), ".+")
         """Ours, and referred to by nothing."""
 
     def _is_ours(self, backend: Backend, data: dict[str, Any]) -> bool | None:
@@ -118,6 +120,12 @@ class Inventory:
         ours = dict(zip(distinct, in_parallel(is_ours, distinct), strict=True))
         runs = [Item(store, item.name, [entry for entry in item.entries if ours[asked[entry.name]]]) for item in items]
         return [run for run in runs if run.entries]
+
+    def _logs(self, store: Backend) -> list[Item]:
+        """All but each job's last one."""
+        logs = job_logs.listed(store, self._storage.project)
+        last = {log.job: log for log in logs}
+        return [Item(store, log.entry.name, [log.entry]) for log in logs if log is not last[log.job]]
 
     def _scratch(self, scratch: Backend) -> list[Item]:
         items = _items(scratch, "", r"pr-\d+", ".+")

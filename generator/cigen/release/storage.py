@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from cigen import ci_system, process
+from cigen import ci_system, digests, process
 from cigen.diagnostics import Failed
 from cigen.model.matrix import Matrix
 from cigen.model.storage import is_shared, scheme
@@ -27,6 +27,8 @@ class Storage:
     scratch: str | None = None
     """For an untrusted run, the name of its part of the per-PR storage."""
     matrix_path: Path = Path("matrix")
+    is_trial: bool = False
+    """Whether it writes where no other command reads, so that nothing can be published from there."""
 
     @cached_property
     def repository(self) -> str | None:
@@ -84,7 +86,14 @@ class Storage:
     @cached_property
     def store(self) -> Store:
         trusted = backend.connect(self._store_url, self.root, self.matrix.store)
+        if self.is_trial and not self.scratch:  # Not the per-PR storage: a pull request could plant a wheel there.
+            return Store(trusted, trusted.below(self.trials), self.project)
         return Store(trusted, self.scratch_backend.below(self.scratch) if self.scratch else None, self.project)
+
+    @property
+    def trials(self) -> str:
+        """The store's folder for what `bisect` makes."""
+        return f"trials/{digests.of_data(self.project)[:16]}"
 
     @property
     def scratch_backend(self) -> backend.Backend:

@@ -72,7 +72,7 @@ class Containers:
             return []
         matrix = self.access.plan.matrix
         volumes = [f"{folder}:{folder}" for folder in runners.shared_folders(matrix)]
-        if kind == "build" and self.cache_folder(runner) == _CACHE:
+        if kind in ("build", "bisect") and self.cache_folder(runner) == _CACHE:
             # A pull request must not be able to write to the cache that trusted builds read.
             folder = f"{matrix.cache.directory or 'cigen-cache'}{'' if self.access.trusted else '-scratch'}"
             volumes.append(f"{folder}:{_CACHE}")

@@ -39,6 +39,10 @@ def dump(data: Mapping, spaced: tuple[str, ...] = ()) -> str:
     return "\n".join(blocks)
 
 
+def inline(value: Value) -> str:
+    return _flow(value)
+
+
 def _mapping(data: Mapping, indent: str) -> str:
     return "".join([f"{indent}{_scalar(key)}{_after_key(value, indent, len(key))}" for key, value in data.items()])
 

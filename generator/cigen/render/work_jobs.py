@@ -49,6 +49,31 @@ class WorkJobs:
             "steps": [*self.steps.setup_steps(kind), *self._work(kind, run), *([_HAND_BACK] if in_container else [])],
         }
 
+    def bisect_job(self, legs: str, minutes: int) -> Mapping:
+        """It builds and measures on one machine, and has no credentials to publish with."""
+        access, steps, containers = self.access, self.steps, Containers(self.access)
+        env = access.secrets(building=True)
+        if folder := by_runner(
+            {name: containers.cache_folder(r) for name, r in sorted(self.plan.matrix.runners.items())}
+        ):
+            env["CIGEN_CACHE_DIR"] = folder
+        work = steps.cigen("Bisect", "ci", "bisect", env=env)
+        return {
+            "name": f"bisect {expression('matrix.name')}",
+            "needs": ["plan"],
+            "strategy": strategy(legs),
+            "runs-on": self._runs_on("bench"),
+            **({"container": containers.of("bisect", is_ready_made=False)} if access.has_containers else {}),
+            **access.environment,
+            "timeout-minutes": minutes,
+            "permissions": access.permissions("read"),
+            "steps": [
+                *steps.setup_steps("build", libraries="bisect"),
+                work,
+                *([_HAND_BACK] if access.has_containers else []),
+            ],
+        }
+
     def permissions(self, kind: Kind) -> Flow:
         if self._attests(kind):
             return self.access.permissions("read", id_token="write", attestations="write")

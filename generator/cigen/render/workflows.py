@@ -15,7 +15,7 @@ from cigen.model.run_plan import Kind
 from cigen.plan import chains, jobs, selection
 from cigen.plan.project import Plan
 from cigen.plan.timeouts import CONTROL_MINUTES
-from cigen.render import emit, release_workflows
+from cigen.render import emit, release_workflows, tool_workflows
 from cigen.render.access import GIT_TOKEN, Access
 from cigen.render.containers import variants
 from cigen.render.emit import Commented, Flow, Mapping, Value
@@ -34,6 +34,7 @@ _DISPATCHED = "needs.dispatch.outputs"
 def files(plan: Plan) -> dict[str, Mapping]:
     trusted = Workflow(plan, True).files()
     flows = trusted | Workflow(plan, False).files() | (release_workflows.workflows(plan) if trusted else {})
+    flows |= tool_workflows.workflows(plan)
     return {name: {"name": f["name"], "on": f["on"], **_COMMON, "jobs": f["jobs"]} for name, f in flows.items()}
 
 

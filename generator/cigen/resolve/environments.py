@@ -17,11 +17,15 @@ from cigen.resolve.downloads import Download
 
 
 def freeze(
-    wheels: Mapping[Wheel, Path], prebuilt: Mapping[PrebuiltWheel, Download], extra: Iterable[str], python: Path
+    wheels: Mapping[Wheel, Path],
+    prebuilt: Mapping[PrebuiltWheel, Download],
+    extra: Iterable[str],
+    python: Path,
+    preferring: Iterable[str] = (),
 ) -> Environment:
     wanted = [f"{wheel.name} @ {file.as_uri()}" for wheel, file in wheels.items()]
     wanted += [f"{download.name} @ {download.url}" for download in prebuilt.values()]
-    resolved = uv.resolve([*wanted, *extra], "--generate-hashes", "--python", python)
+    resolved = uv.resolve([*wanted, *extra], "--generate-hashes", "--python", python, preferring=preferring)
     lines = {project_name(line): " ".join(line.split()) for line in resolved.replace("\\\n", " ").splitlines() if line}
     for wheel in wheels:
         del lines[wheel.name]

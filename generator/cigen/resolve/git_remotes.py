@@ -3,7 +3,9 @@
 import base64
 import os
 import re
+import tempfile
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,6 +37,25 @@ def look_up(source: Source, root: Path) -> Ref:
             return Ref(commits[name], moves=not name.startswith("refs/tags/"))
     hint = "A commit needs all 40 digits." if re.fullmatch("[0-9a-f]{6,39}", ref) else "Check the version and the ref."
     raise Failed(f"{source.git} has no tag or branch {ref}", hint)
+
+
+def tags(source: Source, root: Path) -> list[str]:
+    listing = _retrying(root, source, "ls-remote", "--tags", "--refs", "--", _url(source, root))
+    return re.findall(r"^[0-9a-f]{40,}\trefs/tags/(.+)$", listing, re.MULTILINE)
+
+
+def commits_between(source: Source, root: Path, old: str, new: str) -> list[tuple[str, str]]:
+    """Each with its subject, from the last that `old` has too. They follow first parents, so a merge counts as one."""
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        git(folder, "init", "--quiet", "--bare")
+        git(folder, "remote", "add", "origin", _url(source, root))
+        _retrying(folder, source, "fetch", "--progress", "--filter=tree:0", "--tags", "origin")
+        with suppress(Failed):  # A commit may be on no branch, and not every server hands one out by its hash.
+            _remote(folder, source, "fetch", "--progress", "--filter=tree:0", "origin", old, new)
+        log = git(folder, "log", "--first-parent", "--reverse", "--format=%H%x00%P%x00%s", f"{old}..{new}")
+    rows = [line.split("\0") for line in log.split("\n") if line]
+    return [(rows[0][1][:40], ""), *((commit, subject) for commit, _, subject in rows)] if rows and rows[0][1] else []
 
 
 def moving_commits(keys: Keys, builds: Iterable[Build]) -> dict[str, str]:

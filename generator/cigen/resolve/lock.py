@@ -7,7 +7,6 @@ from typing import TypeVar
 
 from cigen.diagnostics import Failed, note
 from cigen.model.lock import Lock
-from cigen.plan import project
 from cigen.plan.build import Build
 from cigen.plan.keys import Keys
 from cigen.plan.pins import unpinned
@@ -20,7 +19,7 @@ T = TypeVar("T")
 def make(plan: Plan, *, update: bool) -> Lock:
     """Pins that are still used stay as they are, unless `update` is set; the others go."""
     old = Lock() if update else plan.lock
-    plan = project.load(plan.root, plan.matrix_path, Lock(gcc=old.gcc))
+    plan = plan.with_lock(Lock(gcc=old.gcc))
     wanted = unpinned(plan)
     defaulted = [c for c in plan.configurations.values() if "gcc" in c.axes and not c.stack.gcc]
     lock = Lock(
@@ -30,7 +29,7 @@ def make(plan: Plan, *, update: bool) -> Lock:
         images=_pins(wanted.images, old.images, _image_digest),
         gcc=dict(sorted((c.cuda, c.facts["gcc"]) for c in defaulted)),
     )
-    keys = Keys(project.load(plan.root, plan.matrix_path, lock))
+    keys = Keys(plan.with_lock(lock))
     return lock.model_copy(update={"build_tools": _build_tools(keys, old)})
 
 

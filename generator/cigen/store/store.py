@@ -12,6 +12,7 @@ from cigen import digests, files
 from cigen.diagnostics import Failed, warn
 from cigen.model.formats import Damaged, Record
 from cigen.model.records import (
+    BisectStep,
     BuildRecord,
     ChannelState,
     CompiledRecord,
@@ -218,6 +219,12 @@ class Store:
         """None replaces another, so one cannot measure until it passes and leave no trace."""
         folder = f"benchmarks/{measurement.configuration}/{measurement.environment[:16]}/{definition[:16]}"
         self.backend.write(f"{folder}/{time.time_ns()}.json", measurement.dumps())
+
+    def bisect_step(self, name: str) -> BisectStep | None:
+        return self._read(self.backend, f"steps/{name}.json", BisectStep)
+
+    def add_bisect_step(self, name: str, step: BisectStep) -> None:
+        self._write(f"steps/{name}.json", step)
 
     def channel_state(self, configuration: str, role: str = "baselines") -> ChannelState | None:
         return self._read(self.backend, f"runs/{run_id()}/{role}/{configuration}.json", ChannelState)

@@ -6,6 +6,7 @@ that follow from a recipe's table of `releases`.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from cigen.diagnostics import Problem
 from cigen.model.matrix import Matrix
@@ -13,6 +14,7 @@ from cigen.model.recipe import Recipe
 from cigen.plan.configuration import Configuration
 from cigen.plan.rules import declared, package, releases, toolkit
 
+_OF_A_WHEEL = ("python", "cuda", "torch")
 FOR_EVERY_PACKAGE = dict(sorted((toolkit.RULES | package.RULES).items()))
 
 
@@ -20,7 +22,9 @@ def violations(matrix: Matrix, configuration: Configuration) -> list[Problem]:
     """Those that its stack does not allow."""
     every = [*toolkit.violations(matrix, configuration)]
     for own in configuration.packages.values():
-        every += package.violations(matrix, configuration, own)
+        every += [
+            replace(broken, reads=(own.name, *_OF_A_WHEEL)) for broken in package.violations(matrix, configuration, own)
+        ]
         if own.recipe.releases:
             every += releases.violations(configuration, own)
     every += declared.violations(matrix, configuration)

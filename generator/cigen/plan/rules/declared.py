@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from cigen import selector
-from cigen.diagnostics import Problem
+from cigen.diagnostics import Problem, Severity
 from cigen.model.matrix import Matrix
 from cigen.model.rule import Rule
 from cigen.plan.configuration import Configuration, ResolvedPackage
@@ -44,4 +44,6 @@ def _violation(
         re.sub(r"\{([\w.-]+)\}", lambda m: facts.get(m[1], m[0]), text) for text in (rule.message, rule.hint)
     )
     caused_by = tuple(name for name in asked if name.partition(".")[2] not in selector.OF_EVERY_PACKAGE)
-    return violation(rule.name, message, key_path, hint, caused_by, "error" if rule.severity == "error" else "warning")
+    reads = (*asked, package.name) if package else tuple(asked)
+    severity: Severity = "error" if rule.severity == "error" else "warning"
+    return violation(rule.name, message, key_path, hint, caused_by, severity, reads)

@@ -50,8 +50,9 @@ class _Judge:
         self.is_official = bool(package.official) or configuration.facts[f"{package.name}.prebuilt"] == normalize.ON
 
     def broken(self, rule: str, message: str, hint: str, *causes: str, severity: Severity = "error") -> Problem:
-        name = self.package.name
-        return violation(f"{name}-{rule}", message, self.package.version_key_path, hint, (*causes, name), severity)
+        name, at = self.package.name, self.package.version_key_path
+        reads = ("cuda",) if self.package.official else ()
+        return violation(f"{name}-{rule}", message, at, hint, (*causes, name), severity, reads)
 
     def violations(self) -> Iterator[Problem]:
         table, version = self.package.recipe.table, self.package.version

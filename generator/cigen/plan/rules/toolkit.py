@@ -111,7 +111,8 @@ def _of_sccache(matrix: Matrix, configuration: Configuration) -> Iterator[Proble
     for bug in cache_bugs(matrix.cache, version, configuration.cuda):
         message = f"generated images have sccache {version}, which {bug['reason']}"
         hint = f"Use ccache, or install sccache {bug['fixed-in']} as /opt/cigen/bin/sccache in images.steps"
-        yield violation("sccache-too-old", message, configuration.axes["cuda"].key_path, hint, ("cuda",))
+        at, reads = configuration.axes["cuda"].key_path, tuple(configuration.packages)
+        yield violation("sccache-too-old", message, at, hint, ("cuda",), reads=reads)
 
 
 def _driver(matrix: Matrix, runner: Runner) -> str | None:
@@ -134,7 +135,8 @@ def _of_math_headers(matrix: Matrix, configuration: Configuration, known: Toolki
     if compiles and is_older(known.newest_glibc, builder.glibc):
         message = f"the math headers of CUDA {configuration.cuda} clash with those of glibc {builder.glibc}"
         hint = f"Build in a container, with a newer toolkit, or on a host with glibc {known.newest_glibc} or older"
-        yield violation("glibc-math-headers", message, configuration.axes["cuda"].key_path, hint, ("runner", "cuda"))
+        at, reads = configuration.axes["cuda"].key_path, tuple(configuration.packages)
+        yield violation("glibc-math-headers", message, at, hint, ("runner", "cuda"), reads=reads)
 
 
 def _of_toolkit(matrix: Matrix, configuration: Configuration, known: Toolkit) -> Iterator[Problem]:
@@ -171,15 +173,16 @@ def _of_coverage(configuration: Configuration, known: Toolkit, driver: str | Non
     if not capability or runs_on(targets, capability, configuration.cuda):
         return
     key_path, hint = configuration.targets.key_path, f'Add "{capability}" to gpu-archs'
+    reads = ("cuda", *configuration.packages)
     without_ptx = [m.name for m in configuration.packages.values() if not m.prebuilt and not m.recipe.build.ptx]
     with_ptx = [target for target in targets if target.endswith("+PTX")]
     if without_ptx or not any(covers(target, capability, by_ptx=True) for target in with_ptx):
         code = f"{without_ptx[0]} makes no PTX, and its code" if without_ptx else "code"
         message = f"{code} for {', '.join(targets)} does not run on the {runner.gpu} of {name}"
-        yield violation("gpu-not-covered", message, key_path, hint, ("runner",))
+        yield violation("gpu-not-covered", message, key_path, hint, ("runner",), reads=reads)
     elif driver and known.bundled_driver and is_older(driver, known.bundled_driver):
         message = (
             f"the {runner.gpu} of {name} is reached only through PTX, which for CUDA {configuration.cuda} needs "
             f"driver {known.bundled_driver}, not {runner.driver}"
         )
-        yield violation("ptx-needs-driver", message, key_path, hint, ("runner", "cuda"))
+        yield violation("ptx-needs-driver", message, key_path, hint, ("runner", "cuda"), reads=reads)

@@ -426,6 +426,13 @@ test:
     files: [torch_all_reduce.py, torch_checks.py]
     timeout: 10m
   all-reduce-gpu: {<<: [*on-gpu, *all-reduce], when: {torch.USE_NCCL: on}}
+  two-nodes: &two-nodes
+    when: {torch.USE_GLOO: on}
+    nodes: 2
+    run: torchrun torch_across_nodes.py check
+    files: [torch_across_nodes.py, torch_checks.py]
+    timeout: 30m  # With the wait for the nodes.
+  two-nodes-gpu: {<<: [*on-gpu, *two-nodes], when: {torch.USE_NCCL: on}}
 
 # A stack with CUDA is timed on its GPU alone.
 bench:
@@ -447,3 +454,5 @@ bench:
     files: [torch_time_all_reduce.py, torch_checks.py]
     timeout: 10m
   all-reduce-gpu: {<<: [*on-gpu, *collective], gpus: 2, when: {torch.USE_NCCL: on}}
+  bandwidth: &bandwidth {<<: *two-nodes, when: {<<: *cpu, torch.USE_GLOO: on}, run: torchrun torch_across_nodes.py time}
+  bandwidth-gpu: {<<: [*on-gpu, *bandwidth], when: {torch.USE_NCCL: on}}

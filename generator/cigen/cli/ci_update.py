@@ -1,0 +1,52 @@
+"""The step of the scheduled update workflow."""
+
+import os
+
+import click
+
+from cigen.cli.options import load_plan, project_options
+from cigen.cli.update import prepare
+from cigen.diagnostics import CigenError, show
+from cigen.github import pull_requests
+from cigen.github.pull_requests import Proposal
+from cigen.jobs import event
+from cigen.plan.project import Plan
+from cigen.render import generated_files, output
+from cigen.report import updates
+from cigen.wording import listing
+
+
+@click.command("update")
+@project_options
+def command() -> None:
+    """Keep one pull request for each stack whose versions can move.
+
+    \b
+    Example:
+      GITHUB_TOKEN=$(gh auth token) cigen ci update
+    """
+    plan, current_event, has_failed = load_plan(warnings=False), event.current(), False
+    current_event.require_branch(plan.matrix.triggers.trusted_branches)
+    trigger = plan.matrix.triggers.update
+    for stack in (trigger and trigger.stacks) or plan.matrix.stacks:
+        try:
+            branch = f"{plan.matrix.output.name}/update-{stack}"
+            click.echo(f"{stack}: {pull_requests.keep(branch, current_event.branch, _proposal(plan, stack))}")
+        except CigenError as error:
+            show(error.problems)
+            has_failed = True
+    if has_failed:
+        raise SystemExit(1)
+
+
+def _proposal(plan: Plan, stack: str) -> Proposal | None:
+    trigger = plan.matrix.triggers.update
+    prepared = prepare(plan, trigger.packages if trigger else (), [stack])
+    if not prepared.update.bumps:
+        return None
+    contents: dict[str, bytes | None] = {os.path.relpath(p, plan.root): data for p, data in prepared.contents.items()}
+    # A new version may need other system packages, and so another image.
+    contents |= {c.path: c.new for c in generated_files.changes(prepared.plan, output.render(prepared.plan).files)}
+    versions = list(dict.fromkeys(f"{bump.value.subject} {bump.new}" for bump in prepared.update.bumps))
+    title = f"Update {stack} to {listing(versions, 3)}"
+    return Proposal(title, updates.pull_request(prepared.update, prepared.rebuilds), contents)

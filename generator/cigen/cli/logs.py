@@ -1,0 +1,57 @@
+import gzip
+import tempfile
+import zlib
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+import click
+
+from cigen.cli.options import complete_ids, project_options
+from cigen.cli.storage import load_storage
+from cigen.diagnostics import Failed, note, printable, redact, secret_values
+from cigen.jobs.event import Event
+from cigen.plan.naming import job_id
+from cigen.store import job_logs
+from cigen.wording import suggest
+
+_KINDS = ("build", "test", "bench", "publish", "image", "shard")
+
+
+@click.command("logs")
+@click.argument("name", metavar="ID", shell_complete=complete_ids)
+@click.option("--job", "kind", type=click.Choice(_KINDS), help="[default: build for a build, and else test]")
+@click.option("--run", type=click.IntRange(1), metavar="NUMBER", help="The workflow run. [default: the last]")
+@click.option("--pull-request", type=click.IntRange(1), metavar="NUMBER", help="Look in its per-PR storage.")
+@project_options
+def command(name: str, kind: str | None, run: int | None, pull_request: int | None) -> None:
+    """Print a job's stored log, without secrets.
+
+    ID is a build, a configuration or an image.
+
+    \b
+    Examples:
+      cigen logs torch-x86-a100-cu130-py312 --pull-request 12
+      cigen logs train-x86-a100-cu130-py312 --job bench
+    """
+    storage = load_storage()
+    store = (replace(storage, scratch=Event(pull_request=pull_request).scratch) if pull_request else storage).store
+    store.reach()
+    known = job_logs.jobs(store)
+    wanted = [job_id(kind, name)] if kind else [*(job_id(each, name) for each in _KINDS), name]
+    job = next((job for job in wanted if job in known), None)
+    logs = [log for log in job_logs.listed(store.backend, store.project, job) if run in (None, log.run)] if job else []
+    if not logs:
+        hint = f"The store has none from run {run}." if job else suggest(wanted[0], known)
+        raise Failed(f"there is no log of {name}", f"{hint}\nA pull request's logs need --pull-request.".strip())
+    log, secrets = logs[-1], secret_values()
+    ended = datetime.fromtimestamp(log.nanoseconds / 1e9, UTC)
+    note(f"{job}, {f'in run {log.run}' if log.run else 'run by hand'}, ended {ended:%Y-%m-%d %H:%M} UTC")
+    with tempfile.TemporaryDirectory() as folder:
+        store.backend.download(log.entry.name, Path(folder, "log"))
+        try:
+            with gzip.open(Path(folder, "log"), "rt", encoding="utf-8", errors="replace") as stream:
+                for line in stream:
+                    click.echo(printable(redact(line, secrets)), nl=False)
+        except (gzip.BadGzipFile, EOFError, zlib.error):
+            raise Failed(f"{store.url}/{log.entry.name} is damaged") from None

@@ -1,0 +1,86 @@
+"""Runs one command on several machines, through srun or ssh. Each gets what torchrun needs to find the others."""
+
+import os
+import re
+import shlex
+import socket
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from cigen import process
+from cigen.model.stack import Nodes
+
+UNSHARED = "cigen: this node does not see the job's folder"
+LAUNCH_FAILED = re.compile(r"(cannot run srun|srun: error: Unable to|ssh: (connect to|Could not resolve)).*")
+_LOOPBACK = re.compile(r"localhost|127(\.\d+){3}")
+_OF_ONE_MACHINE = re.compile(r"SLURMD?_\w+|SRUN_\w+|CUDA_VISIBLE_DEVICES|HOSTNAME|TMPDIR|SHELLOPTS|BASHOPTS|E?UID|PPID")
+# torchrun reads each of its options from PET_NAME. Only the first node reports, so the others get files of their own.
+_ON_EACH_NODE = """\
+export CIGEN_NODE_RANK=${1:-$SLURM_NODEID}
+export MASTER_ADDR=${2:-$(scontrol show hostnames "$SLURM_STEP_NODELIST" | head -n 1)}
+export PET_NODE_RANK=$CIGEN_NODE_RANK PET_MASTER_ADDR=$MASTER_ADDR
+if [ "$CIGEN_NODE_RANK" != 0 ]; then
+  export CIGEN_BENCH_OUTPUT=$CIGEN_BENCH_OUTPUT.$CIGEN_NODE_RANK CIGEN_JUNIT=$CIGEN_JUNIT.$CIGEN_NODE_RANK
+  export PYTEST_ADDOPTS="$PYTEST_ADDOPTS --junitxml='$CIGEN_JUNIT'"
+fi
+"""
+# The first to fail ends the shell, and with it all that it started. `wait -n` would miss one that has ended already.
+_WAIT = """\
+while [ ${#running[@]} != 0 ]; do
+  sleep 0.02
+  for id in "${!running[@]}"; do
+    if ! kill -0 "$id" 2>/dev/null; then wait "$id"; unset "running[$id]"; fi
+  done
+done
+"""
+
+
+@contextmanager
+def command(
+    nodes: Nodes, count: int, gpus: int, script: str, folder: Path, env: Mapping[str, str]
+) -> Iterator[tuple[list[str], dict[str, str]]]:
+    """The command that starts them all and fails if one does, and its own variables."""
+    port, file = str(_free_port()), folder.with_name("node.sh")
+    variables = {
+        name: value for name, value in env.items() if name.isidentifier() and not _OF_ONE_MACHINE.fullmatch(name)
+    }
+    variables |= {"CIGEN_NODES": str(count), "MASTER_PORT": port, "PET_MASTER_PORT": port, "PET_NNODES": str(count)}
+    variables.setdefault("PET_NPROC_PER_NODE", str(max(1, gpus)))
+    exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())
+    last = f"cd {shlex.quote(str(folder))} && exec {shlex.join(process.shell(script))}\n"
+    start = ["bash", "-c", f'[ -r "$0" ] || {{ echo "{UNSHARED}"; exit 1; }}; . "$0"', str(file)]
+    try:
+        file.touch(mode=0o600)  # The variables may hold secrets.
+        file.write_text(exports + _ON_EACH_NODE + last, encoding="utf-8", errors="surrogateescape")
+        yield (
+            (_on_hosts(nodes, count, start), dict(os.environ)) if nodes.hosts else _on_slurm(nodes, count, gpus, start)
+        )
+    finally:
+        file.unlink(missing_ok=True)
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def _on_slurm(nodes: Nodes, count: int, gpus: int, start: list[str]) -> tuple[list[str], dict[str, str]]:
+    env = dict(os.environ)
+    if int(env.get("SLURM_JOB_NUM_NODES") or 0) < count:  # srun then asks for an allocation of its own.
+        env = {name: value for name, value in env.items() if name == "SLURM_CONF" or not name.startswith("SLURM_")}
+    options = [f"--nodes={count}", f"--ntasks={count}", "--ntasks-per-node=1", "--kill-on-bad-exit", "--label"]
+    if gpus:
+        options.append(f"--gpus-per-node={gpus}")
+    return ["srun", *options, *nodes.options, *start], env
+
+
+def _on_hosts(nodes: Nodes, count: int, start: list[str]) -> list[str]:
+    lines, first = [], nodes.hosts[0].rpartition("@")[2]
+    for rank, host in enumerate(nodes.hosts[:count]):
+        own = [*start, str(rank), first]
+        if not _LOOPBACK.fullmatch(host):  # With a terminal, the command ends when ssh does.
+            own = ["ssh", "-tt", "-o", "BatchMode=yes", *nodes.options, host, shlex.join(own)]
+        lines.append(f"{{ {shlex.join(own)} 2>&1 | sed -u 's/^/{rank}: /'; }} & running[$!]=")
+    return process.shell("\n".join([*lines, _WAIT]))

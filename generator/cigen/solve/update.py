@@ -1,0 +1,142 @@
+"""The newest versions that a matrix's stacks can move to."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from packaging.version import Version
+
+from cigen.model.stack import Package
+from cigen.plan import lookup
+from cigen.plan.configuration import Configuration, ResolvedPackage
+from cigen.plan.project import Plan
+from cigen.solve import stack_values, versions
+from cigen.solve.request import Wish
+from cigen.solve.search import Choice, Search, Violation, obstacles
+from cigen.solve.stack_values import Trial, Value
+
+# The versions of a package that are newer than the given one.
+Newer = Callable[[Configuration, ResolvedPackage, str], list[str]]
+
+
+@dataclass(frozen=True)
+class Bump:
+    value: Value
+    new: str
+    is_untested: bool
+    """Whether it is newer than what the catalog knows, so that no rule has seen it."""
+
+
+@dataclass(frozen=True)
+class Update:
+    bumps: list[Bump]
+    held_back: list[str]
+
+
+def of(plan: Plan, wishes: Sequence[Wish], stacks: Collection[str], newer: Newer | None) -> Update:
+    """With wishes, other packages move only as far as those need."""
+    return _Updater(plan, {wish.name: wish for wish in wishes}, stacks, newer).run()
+
+
+class _Updater:
+    def __init__(self, plan: Plan, wishes: dict[str, Wish], stacks: Collection[str], newer: Newer | None) -> None:
+        self.plan = plan
+        self.wishes = wishes
+        self.newer = newer
+        self.every = stack_values.of_stacks(plan.parsed)
+        self.trial = Trial(plan.parsed, plan.lock, self.every)
+        movable = {v: value for v, value in self.every.items() if v in self.users and set(value.stacks) & set(stacks)}
+        self.values = dict(sorted(movable.items(), key=lambda item: self._rank(item[0])))
+        self.stacks = sorted({stack for value in self.values.values() for stack in value.stacks})
+        self.known_before = {self._identity(*pair) for pair in self.trial.violations({}, self.stacks)}
+
+    @cached_property
+    def users(self) -> dict[str, tuple[Configuration, ResolvedPackage]]:
+        """For each version that decides what is fetched, a configuration that has it."""
+        users, fixed = {}, set()
+        for configuration in self.plan.configurations.values():
+            for package in configuration.packages.values():
+                variable = str(self.plan.parsed.locate(package.version_key_path))
+                users[variable] = (configuration, package)
+                if package.is_pulled_in or not _follows_version(package):
+                    fixed.add(variable)
+        return {variable: user for variable, user in users.items() if variable not in fixed}
+
+    def _rank(self, variable: str) -> tuple[bool, int]:
+        """What most is built against goes first, so that no extension's patch release holds torch back."""
+        configuration, package = self.users[variable]
+        dependants = sum(package.name in other.recipe.needs for other in configuration.packages.values())
+        return not self._is_asked_for(package.name), -dependants
+
+    def _is_asked_for(self, package: str) -> bool:
+        return package in self.wishes or not self.wishes
+
+    @staticmethod
+    def _identity(configuration: Configuration, broken: Violation) -> tuple[str | None, ...]:
+        axes = ("stack", "variant", "runner", "python", "cuda")
+        return (broken.problem.rule, broken.problem.severity, *map(configuration.facts.get, axes))
+
+    def judge(self, choice: Choice) -> Iterator[Violation]:
+        """What was broken before may stay so. That the catalog ends before a version is only marked."""
+        for configuration, broken in self.trial.violations(choice, self.stacks):
+            is_unknown = broken.problem.severity == "warning" and broken.problem.rule.endswith("-unknown")
+            if not is_unknown and self._identity(configuration, broken) not in self.known_before:
+                yield broken
+
+    def run(self) -> Update:
+        known = {
+            variable: versions.known(v.subject, self.plan.recipe(v.subject)) for variable, v in self.values.items()
+        }
+        options = {variable: self._options(variable, known[variable]) for variable in self.values}
+        choice = self._best(options)
+        # No rule has seen a version beyond the catalog. So only what has come to the catalog's end goes further.
+        for variable, value in self.values.items():
+            newest = max([value.current, *known[variable]], key=Version)
+            if self.newer and Version(choice[variable]) == Version(newest) and self._is_asked_for(value.subject):
+                options[variable] = self._options(
+                    variable, [*self.newer(*self.users[variable], newest), *known[variable]]
+                )
+        choice = self._best(options)
+        bumps, held_back = [], []
+        for variable, value in self.values.items():
+            new = choice[variable]
+            if new != value.current:
+                bumps.append(Bump(value, new, bool(known[variable]) and new not in known[variable]))
+            better = options[variable][: options[variable].index(new)][::-1]
+            if self._is_asked_for(value.subject) and (reasons := obstacles(choice, variable, better, self.judge)):
+                held_back.append(f"{value.subject} {new} in {', '.join(value.stacks)}: {'; '.join(reasons[:2])}")
+        return Update(sorted(bumps, key=lambda bump: bump.value.location), held_back)
+
+    def _best(self, options: dict[str, list[str]]) -> Choice:
+        choice = Search(options, self.judge).best()
+        assert choice is not None, "the versions as they stand are among the options"
+        return choice
+
+    def _options(self, variable: str, known: list[str]) -> list[str]:
+        value = self.values[variable]
+        current, wish = Version(value.current), self.wishes.get(value.subject, Wish(value.subject))
+        beside = {
+            Version(other.current)
+            for other in self.every.values()
+            if other.subject == value.subject and set(other.stacks) & set(value.stacks)
+        }
+        newer = {text for text in known if Version(text) > current and wish.accepts(text)}
+        if later := [version for version in beside if version > current]:
+            # A stack that lists several versions means to keep them apart.
+            newer = {t for t in newer if Version(t).release[:2] == current.release[:2] and Version(t) < min(later)}
+        return sorted([value.current, *newer], key=Version, reverse=self._is_asked_for(value.subject))
+
+
+def _follows_version(package: ResolvedPackage) -> bool:
+    if package.prebuilt:
+        return not package.prebuilt.wheel or "{version}" in package.prebuilt.wheel
+    return bool(package.source and package.source.needs_version and not package.ref)
+
+
+def named_packages(plan: Plan) -> set[str]:
+    stacks = plan.matrix.stacks.items()
+    return {key for name, stack in stacks for _, key, entry in lookup.entries(name, stack) if _has_version(entry)}
+
+
+def _has_version(entry: Package | None) -> bool:
+    return bool(entry and entry.version)
