@@ -1,5 +1,6 @@
 import re
 import runpy
+import shlex
 
 import pytest
 
@@ -13,6 +14,8 @@ MATRICES = [text for page in PAGES.values() for text in re.findall(r"```yaml\n(.
 
 @pytest.mark.parametrize("text", MATRICES, ids=range(len(MATRICES)))
 def test_every_matrix_shown_is_valid(project, text):
+    for patch in re.findall(r"patches/[\w-]+\.patch", text):
+        project.write(patch, "")
     project.matrix(text if "stacks:" in text else FLEET + text)
     assert project.problems(status=0) == []
 
@@ -34,3 +37,10 @@ def test_links_lead_somewhere(page):
         assert target.exists(), path
         headings = re.findall(r"^#+ (.*)", PAGES.get(target, ""), re.MULTILINE)
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
+
+
+def test_suggest_prints_what_its_page_shows(project):
+    for command, shown in re.findall(
+        r"```console\n\$ cigen (suggest .*)\n((?:.*\n)*?)```", PAGES[REPOSITORY / "docs/versions.md"]
+    ):
+        assert project.cigen(*shlex.split(command), status=int("error" in shown)).output.strip() == shown.strip()

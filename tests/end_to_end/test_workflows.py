@@ -34,7 +34,10 @@ def test_the_quickstart_is_compiled_with_nvcc_tested_published_and_installed(act
     builds = {f"build-{name}-x86-cpu-{cuda}-{PY}" for name in ("saxpy", "saxpy-core") for cuda in ("cpu", "cu130")}
     rest = {f"{kind}-{name}" for kind in ("test", "publish") for name in (PLAIN, ACCELERATED)} | {f"bench-{PLAIN}"}
     assert run.results == dict.fromkeys(CONTROL | builds | rest, "success"), run.log
-    python = pip_install(act.index / "staging" / ACCELERATED / "requirements.txt", tmp_path / "user")
+    sh("uv", "venv", "--python", sys.executable, tmp_path / "user")
+    python = tmp_path / "user/bin/python"
+    chosen = project.json("install", "--index", act.index, "--channel", "staging", "--python", python)
+    assert (chosen["configuration"], chosen["installed"]) == (ACCELERATED, True)
     code = "import saxpy; print(saxpy.saxpy(2, [1], [1]), saxpy.gpu_targets(), saxpy.fast_math())"
     assert sh(python, "-c", code, cwd=tmp_path) == "[3.0] [800, 900] True\n"
     device_code = sh(need("cuobjdump"), "--list-elf", *(tmp_path / "user").rglob("libsaxpy_core.so"))
@@ -75,7 +78,7 @@ def test_a_failure_in_the_quickstart_fails_the_gate_and_holds_back_only_its_conf
 
 def test_a_third_party_project_is_built_from_its_sdist(act, tmp_path):
     project, name = Project.example("ujson", tmp_path / "ujson"), f"json-x86-cpu-cpu-{PY}"
-    base = ready(project)
+    ready(project)
 
     run = act.run(project, "push")
 
@@ -84,15 +87,6 @@ def test_a_third_party_project_is_built_from_its_sdist(act, tmp_path):
     assert " passed" in run.logs[f"test-{name}"]
     python = pip_install(act.index / "staging" / name / "requirements.txt", tmp_path / "user")
     assert sh(python, "-c", "import ujson; print(ujson.dumps({'a': [1]}))") == '{"a":[1]}\n'
-
-    pointer = (act.index / "staging" / name / "requirements.txt").read_text()
-    project.edit("pytest -q", "false && pytest -q", "matrix/ujson.yaml").commit()
-    run = act.run(project, "pull_request", pull_request(base))
-
-    assert run.results == {"plan": "success", f"test-{name}": "failure", "report": "success", "gate": "failure"}, (
-        run.log
-    )
-    assert (act.index / "staging" / name / "requirements.txt").read_text() == pointer
 
 
 def test_the_plan_job_stops_on_drift_and_without_a_shared_store(act, pair):

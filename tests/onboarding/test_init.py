@@ -117,7 +117,8 @@ def test_collect_env_of_a_container_becomes_its_stack(project, saved):
     assert (
         named == {"torch": "2.9.0", "torchvision": "0.24.0", "triton": "3.4.0"} and not found.packages["torch"].prebuilt
     )
-    assert all(words in notes for words in ("2.9.0a0+145a3a7bda.nv25.10 is not a release", "cuDNN 9.14.0", "numpy"))
+    assert all(words in notes for words in ("2.9.0a0+145a3a7bda.nv25.10 is not a release", "cuDNN 9.14.0"))
+    assert found.stack.requirements == ("numpy==2.1.0",)
 
 
 @pytest.mark.parametrize(
@@ -125,7 +126,7 @@ def test_collect_env_of_a_container_becomes_its_stack(project, saved):
     [
         (COLLECT_ENV.replace("580.65.06", "535.104.05"), ("aarch64", "13.0"), "needs driver 580"),
         (CONFIG.replace("BLAS_INFO=mkl", "BLAS_INFO=nvpl"), ("aarch64", "12.8"), "is an example"),
-        ("torch 2.9.0a0+nv25.10\nnvidia-dali-cuda130 1.51.2", ("x86_64", "13.0"), "nvidia-dali-cuda130"),
+        ("torch 2.9.0a0+nv25.10\nnvidia-dali-cuda130 1.51.2", ("x86_64", "13.0"), "is not a release"),
     ],
     ids=["old driver", "Arm's BLAS", "NGC's list"],
 )

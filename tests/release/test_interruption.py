@@ -69,12 +69,19 @@ def whole(project, channel):
     text = project.read(f".cigen/index/{channel}/{APP}/requirements.txt")
     wheels = re.findall(r"@ file://(\S+) \\\n +--hash=sha256:(\w+)", text)
     assert [digests.of_file(Path(unquote(path))) == sha256 for path, sha256 in wheels] == [True, True]
+    for name in ("constraints.txt", "pylock.toml"):
+        text = project.read(f".cigen/index/{channel}/{APP}/{name}")
+        own = json.loads(project.read(f".cigen/index/releases/{APP}/{text.split()[3]}/release.json"))
+        assert set(re.findall("[0-9a-f]{64}", text)) == {wheel["sha256"] for wheel in own["environment"]["wheels"]}
     return project.serves(channel)
 
 
 def everything_agrees(project, channel):
     release = [move for move in project.moves() if move["channel"] == channel][-1]["release"]
     assert whole(project, channel) == release
+    assert all(
+        release in project.read(f".cigen/index/{channel}/{APP}/{name}") for name in ("constraints.txt", "pylock.toml")
+    )
     (wheel,) = json.loads(project.read(f".cigen/index/{channel}/{APP}/simple/leaf/index.json"))["files"]
     assert wheel["hashes"]["sha256"] in project.read(f".cigen/index/{channel}/{APP}/requirements.txt")
     page = project.read(f".cigen/index/releases/{APP}/index.html")

@@ -54,23 +54,28 @@ def _remove_cgroups(name):
             folder.rmdir()
 
 
-def slurm(network):
+def slurm(network, nodes=1):
     """The variables with which its clients find it. Its partition is `work`."""
     home, node = _prepare(network, "slurmd-wlm"), socket.gethostname().partition(".")[0]
     home.chmod(0o755)
     network.sh("ip", "address", "add", "127.0.0.2/8", "dev", "lo")  # Or getaddrinfo finds that there is no IPv4.
     libraries = next(DEBIAN.glob("usr/lib/*/slurm-wlm"))
-    (home / "spool").mkdir()
+    names = [node, *(f"node{number}" for number in range(1, nodes))]
+    for name in names:
+        (home / f"spool-{name}").mkdir()
     (home / "key").write_bytes(os.urandom(128))
     (home / "key").chmod(0o600)
     (home / "slurm.conf").write_text(
         f"ClusterName=test\nSlurmctldHost={node}(127.0.0.1)\nSlurmUser=root\nPluginDir={libraries}\n"
-        f"AuthInfo=socket={home}/munge\nStateSaveLocation={home}/state\nSlurmdSpoolDir={home}/spool\n"
-        f"SlurmctldPidFile={home}/ctld.pid\nSlurmdPidFile={home}/d.pid\nMailProg=/bin/true\nMpiDefault=none\n"
+        f"AuthInfo=socket={home}/munge\nStateSaveLocation={home}/state\nSlurmdSpoolDir={home}/spool-%n\n"
+        f"SlurmctldPidFile={home}/ctld.pid\nSlurmdPidFile={home}/%n.pid\nMailProg=/bin/true\nMpiDefault=none\n"
         "ProctrackType=proctrack/linuxproc\nTaskPlugin=task/none\nSelectType=select/cons_tres\n"
         "SchedulerParameters=sched_interval=1\n"
-        f"NodeName={node} NodeAddr=127.0.0.1 CPUs=2 RealMemory=4096\n"
-        f"PartitionName=work Nodes={node} State=UP\n"
+        + "".join(
+            f"NodeName={name} NodeHostname={name} NodeAddr=127.0.0.1 Port={6818 + n} CPUs=2 RealMemory=4096\n"
+            for n, name in enumerate(names)
+        )
+        + "PartitionName=work Nodes=ALL State=UP\n"
     )
     variables = {
         "SLURM_CONF": str(home / "slurm.conf"),
@@ -86,7 +91,8 @@ def slurm(network):
     wait_until((home / "munge").exists, "munge's start")
     network.callback(_stop, network.start("slurmctld-wlm", "-D", env=env))
     stepd = DEBIAN / "usr/sbin/slurmstepd-wlm"
-    network.callback(_stop, network.start("slurmd-wlm", "-D", "-d", stepd, env=env))
+    for name in names:
+        network.callback(_stop, network.start("slurmd-wlm", "-D", "-N", name, "-d", stepd, env=env))
     state = [*network.prefix, "sinfo", "--noheader", "--format=%t"]
     wait_until(lambda: subprocess.run(state, env=env, capture_output=True).stdout == b"idle\n", "Slurm's start", 40)
     return variables

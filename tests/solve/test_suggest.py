@@ -108,7 +108,7 @@ def test_a_bound_is_honoured_what_is_needed_comes_along_and_a_flag_asks_for_a_bu
             ["--gpu=t4", "--driver=580", "torch<2.10", "flash-attn"],
             ["flash-attn", "the t4"],
             "no kernels for the t4",
-            "gpu a100",
+            "without flash-attn: torch 2.9.1",
         ),
         (
             ["--gpu=a100", "--driver=550", "--cuda=13.0", "torch"],

@@ -79,3 +79,13 @@ def test_an_older_wheel_is_packaged_again_and_not_compiled(stored, links):
     stored.edit("source: {path: sample}", "source: {path: sample}\n    requirements: [extra]")
     text = stored.cigen("run", ID).stderr
     assert "again from its compiled wheel" in text and "Building" not in text
+
+
+def test_its_channels_gain_the_newer_files_with_no_rebuild(stored):
+    stored.cigen("promote", f"{ID}@stable", "--to", "stable")
+    for channel in ("staging", "stable"):
+        for name in ("constraints.txt", "pylock.toml"):
+            assert (
+                stored.read(f"index/{channel}/{ID}/{name}").split()[3]
+                == stored.read(f"index/{channel}/{ID}/requirements.txt").split()[3]
+            )

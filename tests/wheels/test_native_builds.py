@@ -251,6 +251,7 @@ def test_an_extension_is_built_against_the_official_cpu_torch_whose_inputs_are_r
 ):
     need("ccache")
     monkeypatch.setenv("UV_FIND_LINKS", str(cpu_torch))
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     project.write("twice/setup.py", SETUP).write("twice/twice.cpp", TWICE).write(
         "checks/report.py", (REPOSITORY / "tests/rig/torch_report.py").read_bytes()
     )
@@ -263,7 +264,7 @@ def test_an_extension_is_built_against_the_official_cpu_torch_whose_inputs_are_r
     recipe = {"source": {"path": "twice"}, "needs": ["torch"], "build": {"requires": ["ninja"]}, "test": test}
     project.matrix(
         {
-            "runners": {"box": {"arch": ARCH, "isolation": "host"}},
+            "runners": {"box": {"arch": ARCH, "isolation": "host", "nodes": ["127.0.0.1", "127.0.0.1"]}},
             "stacks": {"app": stack},
             "recipes": {"twice": recipe},
             "bench": {"baseline": "prebuilt", "budget": "1s"},
@@ -273,8 +274,10 @@ def test_an_extension_is_built_against_the_official_cpu_torch_whose_inputs_are_r
     ran = project.cigen("run", "--json")
     assert "ccache: 0 hits (0%), 1 misses" in ran.stderr
     _, tested, timed, _ = json.loads(ran.stdout)["jobs"]
-    assert {"torch/numerics", "torch/training", "torch/all-reduce"} < set(tested["detail"].split(", "))
-    assert timed["detail"] == "8 inconclusive against prebuilt", "each built-in benchmark ran once on each side"
+    assert {"torch/numerics", "torch/training", "torch/all-reduce", "torch/two-nodes"} < set(
+        tested["detail"].split(", ")
+    )
+    assert timed["detail"] == "9 inconclusive against prebuilt", "each built-in benchmark ran once on each side"
     assert project.json("inspect", str(project.stored("twice")))["requires"] == ["torch==2.13.0+cpu"]
 
     (wheel,) = cpu_torch.glob("torch-*.whl")

@@ -10,14 +10,17 @@ case $1 in .*) source="$PWD/$1" ;; *) source=$1 ;; esac
 reading="click httpx2 obstore packaging pathspec pydantic pyyaml requests rich tenacity unearth"
 planning="$reading build filelock jinja2 jsonschema junitparser oras pyelftools tabulate"
 testing="$planning abi3info uv"
-publishing="$planning cyclonedx-python-lib pypi-simple twine"
+publishing="$planning cyclonedx-python-lib pypi-simple tomli-w twine uv"
 case ${2:-} in
 dispatch | gate) libraries=$reading ;;
-plan | image | report) libraries=$planning ;;
+plan | image) libraries=$planning ;;
+report) libraries="$planning tomli-w uv" ;;
 comment) libraries="$planning pygithub" ;;
 build) libraries="$testing auditwheel patchelf" ;;
 test) libraries=$testing ;;
 bench) libraries="$testing scipy" ;;
+bisect) libraries="$testing auditwheel patchelf scipy" ;;
+update) libraries="$testing pygithub" ;;
 publish) libraries=$publishing ;;
 review) libraries="$publishing pygithub" ;;
 *) libraries="$testing $publishing auditwheel botocore patchelf pygithub scipy" ;;

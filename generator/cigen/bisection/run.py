@@ -93,7 +93,7 @@ class Bisection:
             self._judge = judge
             step = self._step(Mixture(keys), Mixture(), to_confirm=judge.is_suite)
             if step.verdict == "worse":
-                result.judge = judge
+                result.judge, result.notes = judge, []
                 self._search(result)
                 break
             result.is_unclear |= step.verdict != "fine"

@@ -80,6 +80,10 @@ def build_errors() -> list[dict[str, str]]:
     return list(_facts("errors")["causes"])
 
 
+def conda_names() -> dict[str, Any]:
+    return _facts("conda")
+
+
 def presets() -> dict[str, Any]:
     return _facts("presets")
 

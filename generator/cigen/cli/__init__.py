@@ -22,7 +22,7 @@ _COMMANDS = (
     *("init", "suggest", "validate", "plan", "explain", "render", "lock", "update", "schema"),
     *("build", "test", "bench", "publish", "run", "fetch", "inspect", "compare"),
     *("logs", "shell", "bisect"),
-    *("status", "promote", "rollback", "history", "export", "usage", "gc", "doctor", "completion", "ci"),
+    *("install", "status", "promote", "rollback", "history", "export", "usage", "gc", "doctor", "completion", "ci"),
 )
 
 

@@ -8,7 +8,7 @@ from cigen.diagnostics import Failed
 from cigen.jobs.context import Context
 from cigen.jobs.event import Event
 from cigen.release.export import make_room
-from cigen.release.index import requirements_text
+from cigen.release.pin_files import requirements_text
 
 
 @click.command("fetch")

@@ -24,7 +24,8 @@ from cigen.wording import count
     "--from",
     "report",
     type=click.File("rb"),
-    help="Match the output of collect_env, torch.__config__.show() or pip list. - is standard input.",
+    help="Match a requirements.txt, environment.yml or pyproject.toml, or the output of pip freeze, pip list, "
+    "collect_env or torch.__config__.show(). - is standard input.",
 )
 @json_option
 @project_options
@@ -36,6 +37,7 @@ def command(preset: str | None, report: BinaryIO | None, as_json: bool) -> None:
     \b
     Examples:
       cigen init --preset extensions
+      cigen init --from requirements.txt
       python -m torch.utils.collect_env | cigen init --from -
     """
     root, matrix = project_location()
@@ -60,7 +62,7 @@ def command(preset: str | None, report: BinaryIO | None, as_json: bool) -> None:
         return
     lines = [f"Wrote {path}: {count(len(plan.configurations), 'configuration')}, {count(len(plan.builds), 'build')}."]
     if chosen.notes:
-        lines += ["", "Not carried over:" if report else "Note:", *(f"  - {note}" for note in chosen.notes)]
+        lines += ["", "Left out, changed or assumed:" if report else "Note:", *(f"  - {note}" for note in chosen.notes)]
     command_line = Steps(plan).command
     lines += ["", "Read it, and then:", f"  {command_line('plan')}    # lists the configurations and their builds"]
     if chosen.hardware.is_host:

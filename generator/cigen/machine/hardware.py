@@ -2,10 +2,11 @@
 
 import os
 import platform
+import re
 from contextlib import suppress
 from pathlib import Path
 
-from cigen import normalize, process
+from cigen import catalog, normalize, process
 from cigen.diagnostics import Invalid
 from cigen.plan.gpus import Gpu
 
@@ -38,3 +39,15 @@ def memory() -> int:
     with suppress(OSError, ValueError):
         usable = min(usable, int(Path("/sys/fs/cgroup/memory.max").read_text()))
     return usable
+
+
+def capabilities(present: list[Gpu]) -> list[str]:
+    """The compute capability of each. Empty if that of one cannot be found."""
+    models = [gpu.model_among(catalog.gpus()) for gpu in present]
+    if all(models):
+        return [catalog.gpus()[str(model)] for model in models]
+    try:
+        listed = process.output(["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"], timeout=60)
+    except process.CommandFailed:
+        return []
+    return re.findall(r"^\d+\.\d$", listed, re.MULTILINE)

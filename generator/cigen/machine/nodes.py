@@ -18,7 +18,7 @@ _OF_ONE_MACHINE = re.compile(r"SLURMD?_\w+|SRUN_\w+|CUDA_VISIBLE_DEVICES|HOSTNAM
 # torchrun reads each of its options from PET_NAME. Only the first node reports, so the others get files of their own.
 _ON_EACH_NODE = """\
 export CIGEN_NODE_RANK=${1:-$SLURM_NODEID}
-export MASTER_ADDR=${2:-$(scontrol show hostnames "$SLURM_STEP_NODELIST" | head -n 1)}
+export MASTER_ADDR=${2:-$(scontrol show node "$SLURM_STEP_NODELIST" | grep -o -m 1 'NodeAddr=[^ ]*' | cut -d = -f 2)}
 export PET_NODE_RANK=$CIGEN_NODE_RANK PET_MASTER_ADDR=$MASTER_ADDR
 if [ "$CIGEN_NODE_RANK" != 0 ]; then
   export CIGEN_BENCH_OUTPUT=$CIGEN_BENCH_OUTPUT.$CIGEN_NODE_RANK CIGEN_JUNIT=$CIGEN_JUNIT.$CIGEN_NODE_RANK
@@ -68,9 +68,13 @@ def _free_port() -> int:
 
 def _on_slurm(nodes: Nodes, count: int, gpus: int, start: list[str]) -> tuple[list[str], dict[str, str]]:
     env = dict(os.environ)
-    if int(env.get("SLURM_JOB_NUM_NODES") or 0) < count:  # srun then asks for an allocation of its own.
-        env = {name: value for name, value in env.items() if name == "SLURM_CONF" or not name.startswith("SLURM_")}
+    has_enough = int(env.get("SLURM_JOB_NUM_NODES") or 0) >= count  # If not, srun asks for an allocation of its own.
+    # The variables of the step that cigen itself runs in would confine the new one.
+    kept = ("SLURM_CONF", "SLURM_JOB_ID") if has_enough else ("SLURM_CONF",)
+    env = {name: value for name, value in env.items() if name in kept or not name.startswith("SLURM_")}
     options = [f"--nodes={count}", f"--ntasks={count}", "--ntasks-per-node=1", "--kill-on-bad-exit", "--label"]
+    if has_enough:
+        options.append("--overlap")
     if gpus:
         options.append(f"--gpus-per-node={gpus}")
     return ["srun", *options, *nodes.options, *start], env

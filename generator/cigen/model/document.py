@@ -121,6 +121,10 @@ def read(path: Path, shown_as: str, problems: list[Problem], budget: int = MAX_V
     except UnicodeDecodeError as error:
         location = Location(shown_as, content.count(b"\n", 0, error.start) + 1)
         raise BadInput("the file is not UTF-8 text", "Save it as UTF-8.", location) from None
+    return of_text(text, shown_as, problems, budget)
+
+
+def of_text(text: str, shown_as: str, problems: list[Problem], budget: int = MAX_VALUES) -> Node:
     return _Composer(_with_plain_spaces(text), shown_as, problems, budget).document()
 
 

@@ -292,6 +292,19 @@ class Release(Record):
         return self.environment.release_id
 
 
+class ThirdPartyFiles(Record):
+    """Where a release's third-party requirements are. A pylock.toml must name each file."""
+
+    urls: dict[str, dict[str, Sha256]]
+    """By project: each URL with its hash."""
+
+
+class ReleaseList(Record):
+    """The ids of an index's configurations, for readers that cannot list a folder."""
+
+    configurations: list[Annotated[str, Field(pattern=r"^\w[\w.-]*$")]]
+
+
 class ChannelState(Record):
     """What a channel had of a configuration when a run began."""
 

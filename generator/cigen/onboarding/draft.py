@@ -65,6 +65,9 @@ class Draft:
     """The lines of the section `recipes`."""
     notes: tuple[str, ...] = ()
     """What was wanted, and could not be written."""
+    requirements: tuple[str, ...] = ()
+    left_out: tuple[str, ...] = ()
+    """The lines of a file that no draft of it can carry over, with the reasons."""
 
     def text(self) -> str:
         runner = self.hardware
@@ -100,6 +103,8 @@ class Draft:
             *(f"    {name}: {value}" for name, value in (settings | self.settings).items()),
             "    packages:",
             *(f"      {name}: {entry}" for name, entry in self.packages.items()),
+            *(["    requirements:"] if self.requirements else []),
+            *(f"      - {emit.inline(line)}" for line in self.requirements),
             *(["", "recipes:", *(f"  {line}" for line in self.recipe)] if self.recipe else []),
         ]
         return "\n".join(lines) + "\n"
@@ -122,9 +127,9 @@ class Draft:
 
 def entry_of(entry: dict[str, Any]) -> emit.Value:
     """A package of a stack, in its shortest form."""
-    if len(entry) == 1:
+    if entry.keys() == {"version"}:
         return str(entry["version"])
-    return emit.Flow({key: emit.Flow(value) if key == "flags" else value for key, value in entry.items()})
+    return emit.Flow({key: emit.Flow(value) if isinstance(value, dict) else value for key, value in entry.items()})
 
 
 def best(root: Path, drafts: Iterable[Draft]) -> Draft:

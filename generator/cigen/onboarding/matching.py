@@ -1,57 +1,71 @@
 """The stack that comes nearest to an existing installation."""
 
 import json
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from packaging.version import Version
+from packaging.specifiers import SpecifierSet
 
 from cigen import catalog, normalize
-from cigen.diagnostics import BadInput, Invalid, InvalidMatrix
+from cigen.diagnostics import BadInput, Invalid, InvalidMatrix, redact
 from cigen.model.recipe import Recipe
+from cigen.onboarding import carried as carrying
 from cigen.onboarding import draft as drafting
-from cigen.onboarding.draft import Draft, Hardware
+from cigen.onboarding.carried import TORCH, Carried
+from cigen.onboarding.draft import Draft, Hardware, entry_of
 from cigen.onboarding.env_report import EnvReport
 from cigen.onboarding.presets import this_arch
 from cigen.plan import project
-from cigen.wheels.inspection import package_of
-from cigen.wording import count, listing
+from cigen.render import emit
+from cigen.solve import conflict, versions
+from cigen.solve.request import Request, Wish
+from cigen.solve.suggestion import Space, Suggestion, matrix_of
+from cigen.wording import listing
 
-_TORCH = "torch"
-_OTHER_NAMES = {"pytorch-triton": "triton"}
-# They come with another package, and are not missed.
-_IMPLIED = re.compile(r"nvidia-(cu|nv|nccl).*|cuda-.*|transformer-engine-.*|pip|setuptools|wheel")
 _BLAS = {"mkl": "MKL", "open": "OpenBLAS", "nvpl": "NVPL"}
 
 
 def match(root: Path, report: EnvReport) -> Draft:
-    recipes = project.built_in_recipes()
-    version = normalize.number(report.distributions[_TORCH])
-    if version is None:
-        raise BadInput(f"{report.distributions[_TORCH][:60]} is not a version of torch")
+    recipes, torch = project.built_in_recipes(), report.listed.requirements.get(TORCH)
     # Only a list of packages shows that torch is the official wheel. Build settings are worth building with.
-    is_official = not report.settings and not version.is_prerelease and re.fullmatch(r"cpu|cu\d+|", version.local or "")
+    is_official = not report.settings and (torch is None or carrying.is_official(torch))
     drafts = list(_drafts(root, report, recipes, prebuilt=True)) if is_official else []
     drafts += _drafts(root, report, recipes, prebuilt=False)
     nearest = drafting.best(root, drafts)
-    return _with_flags(root, nearest, report, recipes[_TORCH]) if report.settings else nearest
+    if report.settings and TORCH in nearest.packages:
+        nearest = _with_flags(root, nearest, report, recipes[TORCH])
+    return replace(nearest, notes=tuple(map(redact, (*nearest.notes, *nearest.left_out))))
 
 
 def _drafts(root: Path, report: EnvReport, recipes: dict[str, Recipe], prebuilt: bool) -> Iterator[Draft]:
     presets, arch = catalog.presets(), report.arch or this_arch()
-    packages, notes = _packages(report, recipes, prebuilt)
-    if not report.python:
-        notes.append(f"it does not say its Python, so that is {presets['pythons'][0]}")
+    carried = carrying.of(report.listed, recipes, prebuilt=prebuilt)
+    if not carried.packages:
+        hint = "Give it a requirements.txt, an environment.yml, a pyproject.toml, or the output of pip freeze, "
+        raise BadInput(
+            "the file names no version of torch, and no other package that has a recipe",
+            f"{hint}collect_env or torch.__config__.show().",
+        )
     own = Hardware.having(arch, report.gpus, "The machine that was described")
-    for cuda in [report.cuda] if report.cuda else presets["toolkits"]:
+    chosen = _choose_versions(
+        carried, report, recipes, own if own.gpu or report.cuda == normalize.NONE else Hardware.example(arch)
+    )
+    python, notes = report.python or (chosen.python if chosen else presets["pythons"][0]), list(carried.notes)
+    if not report.python:
+        notes.append(f"it does not say its Python, so that is {python}")
+    if report.cudnn and "cudnn" not in carried.packages and not prebuilt:
+        notes.append(f"cuDNN {report.cudnn} lacks the fourth number of a wheel's version, so torch's usual one is used")
+    packages = {name: emit.inline(entry_of(entry)) for name, entry in carried.packages.items()}
+    left_out = tuple(f"{', '.join(lines)}: {reason}" for reason, lines in carried.left_out.items())
+    for cuda in (
+        [report.cuda] if report.cuda else dict.fromkeys([*([chosen.cuda] if chosen else []), *presets["toolkits"]])
+    ):
         settings = {"gcc": report.gcc} if report.gcc and not prebuilt else {}
         if report.gpu_archs and cuda != normalize.NONE:
             settings["gpu-archs"] = json.dumps(report.gpu_archs)
-        draft = Draft(
-            "train", own, report.python or presets["pythons"][0], cuda, packages, settings, notes=tuple(notes)
-        )
+        draft = Draft("train", own, python, cuda, packages, settings, notes=tuple(notes))
+        draft = replace(draft, requirements=tuple(carried.requirements), left_out=left_out)
         if not report.cuda:
             draft = draft.noting(f"it does not say its CUDA, so that is {cuda}")
         runners = [draft] if own.gpu or cuda == normalize.NONE else []
@@ -66,36 +80,58 @@ def _drafts(root: Path, report: EnvReport, recipes: dict[str, Recipe], prebuilt:
             yield from (one.noting(f"its {listing(list(settings))} cannot be used", settings={}) for one in runners)
 
 
-def _packages(report: EnvReport, recipes: dict[str, Recipe], prebuilt: bool) -> tuple[dict[str, str], list[str]]:
-    listed = {_TORCH: report.distributions[_TORCH]} | report.distributions
-    packages, notes, others = {}, [], []
-    for distribution, printed in listed.items():
-        package, version = _OTHER_NAMES.get(distribution) or package_of(distribution, recipes), Version(printed)
-        if package is None or (distribution == "transformer-engine-torch" and "transformer-engine" in listed):
-            if not _IMPLIED.fullmatch(distribution):
-                others.append(distribution)
-            continue
-        is_library = package in recipes[_TORCH].libraries
-        if prebuilt and (is_library or package == "triton"):
-            continue  # The official torch requires its own.
-        release = version.base_version + (f".post{version.post}" if version.post is not None else "")
-        if version.is_prerelease or not re.fullmatch(r"cpu|cu\d+|", version.local or ""):
-            notes.append(
-                f"{package} {printed} is not a release, and may hold its maker's own changes; {release} is used instead"
+def _choose_versions(
+    carried: Carried, report: EnvReport, recipes: dict[str, Recipe], runner: Hardware
+) -> Suggestion | None:
+    """For the packages that have a range or no version. The rules refuse later an exact one that fits nothing."""
+    kept: list[Wish] = []
+    best = None
+    for name, entry in list(carried.packages.items()):
+        wish = carried.open.get(name)
+        if wish is None and name in recipes and entry.get("version") in versions.known(name, recipes[name]):
+            wish = Wish(
+                name,
+                SpecifierSet(f"=={entry['version']}"),
+                is_built=not (entry.get("prebuilt") or recipes[name].prebuilt),
             )
-        takes_wheel = (prebuilt and recipes[package].official) or (is_library and not recipes[package].prebuilt)
-        packages[package] = f'{{version: "{release}", prebuilt: true}}' if takes_wheel else f'"{release}"'
-    if report.cudnn and "cudnn" not in packages and not prebuilt:
-        notes.append(f"cuDNN {report.cudnn} lacks the fourth number of a wheel's version, so torch's usual one is used")
-    if others:
-        notes.append(f"there is no recipe for {count(len(others), 'other package')}: {listing(sorted(others), 8)}")
-    return packages, notes
+        if wish is None:
+            continue
+        request = Request((*kept, wish), runner.name, runner.settings, report.python, report.cuda)
+        try:
+            best = conflict.solved(request)
+            kept.append(wish)
+        except conflict.Conflict as refusal:
+            if name in carried.open and not kept:
+                raise
+            if newer := _newer_library(request):
+                library, best = newer
+                kept += [wish, library]
+                carried.packages[library.name] = best.packages[library.name]
+                carried.notes.append(f"{library} is added, since otherwise {refusal.reasons[0]}")
+            elif name in carried.open:
+                carried.leave(wish, refusal.reasons[0])
+                del carried.packages[name]
+    for name in carried.open.keys() & carried.packages.keys():
+        assert best
+        carried.packages[name] = best.packages[name]
+    return best
+
+
+def _newer_library(request: Request) -> tuple[Wish, Suggestion] | None:
+    """The oldest version of one of torch's libraries with which the request does work."""
+    for name in sorted({"cudnn", "nccl"} - {wish.name for wish in request.wishes}):
+        wider = replace(request, wishes=(*request.wishes, Wish(name)))
+        space = Space(wider, matrix_of(wider))
+        space.options[name].reverse()
+        if choice := space.best():
+            return Wish(name, SpecifierSet(f"=={choice[name]}")), space.suggestion(choice)
+    return None
 
 
 def _with_flags(root: Path, draft: Draft, report: EnvReport, recipe: Recipe) -> Draft:
     """Those that differ from cigen's defaults, as far as the rules take them."""
     (configuration,) = draft.plan(root).configurations.values()
-    version, flags = configuration.packages[_TORCH].version, dict[str, str]()
+    version, flags = configuration.packages[TORCH].version, dict[str, str]()
     settings = report.settings | {"BLAS": _BLAS.get(report.settings.get("BLAS_INFO", ""), "")}
     for name, printed in sorted(settings.items()):
         if name not in recipe.flags:
@@ -108,10 +144,10 @@ def _with_flags(root: Path, draft: Draft, report: EnvReport, recipe: Recipe) -> 
             continue
         try:
             value = recipe.flags[name].read(printed)
-            if value != configuration.facts.get(f"{_TORCH}.{name}"):
+            if value != configuration.facts.get(f"{TORCH}.{name}"):
                 wanted = flags | {name: {normalize.ON: "true", normalize.OFF: "false"}.get(value, value)}
                 entry = f'{{version: "{version}", flags: {{{", ".join(map(": ".join, wanted.items()))}}}}}'
-                changed = replace(draft, packages=draft.packages | {_TORCH: entry})
+                changed = replace(draft, packages=draft.packages | {TORCH: entry})
                 changed.plan(root)
                 draft, flags = changed, wanted
         except Invalid:

@@ -15,7 +15,7 @@ from cigen.store.store import COMPILED_WHEELS, WHEELS
 
 _HASH, _SHORT_HASH = "[0-9a-f]{64}", "[0-9a-f]{16}"
 _DRAFT = rf"\.{_SHORT_HASH}\.partial"  # What a killed write leaves.
-_RELEASE_FILES = rf"release\.json|requirements\.txt|sbom\.cdx\.json|{_DRAFT}"
+_RELEASE_FILES = rf"release\.json|requirements\.txt|sbom\.cdx\.json|third-party\.json|{_DRAFT}"
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from cigen import normalize
 from cigen.diagnostics import BadInput, Failed
 from cigen.model.fields import image_name
 from cigen.model.records import ChannelUpdate, Release, Wheel
-from cigen.release.index import HEADER, requirements_text
+from cigen.release.pin_files import HEADER, requirements_text
 from cigen.release.storage import Storage
 from cigen.render import emit
 from cigen.render.images import qualified

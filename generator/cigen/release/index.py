@@ -11,30 +11,32 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from cigen import digests
-from cigen.diagnostics import BadInput, warn
-from cigen.model.formats import FORMAT, Damaged
-from cigen.model.records import ChannelUpdate, Environment, IndexMarker, Publication, Release, Wheel, run_id
+from cigen.diagnostics import BadInput, Failed, warn
+from cigen.model.formats import Damaged
+from cigen.model.records import (
+    ChannelUpdate,
+    Environment,
+    IndexMarker,
+    Publication,
+    Release,
+    ThirdPartyFiles,
+    Wheel,
+    run_id,
+)
 from cigen.model.storage import IndexSection, S3Access
-from cigen.release import history, leases, simple
+from cigen.release import history, leases, pin_files, simple
 from cigen.release.history import History
-from cigen.resolve import environments
+from cigen.release.pin_files import CONSTRAINTS, PIP_INSTALL, PYLOCK, REQUIREMENTS, requirements_text
+from cigen.resolve import downloads
 from cigen.store.backend import Backend, in_parallel
 from cigen.store.store import Store, holds, wheel_path
 from cigen.wheels import metadata
 from cigen.wording import suggest
 
-# Without the option, pip keeps an installed wheel of the same version, whatever its bytes.
-PIP_INSTALL = "pip install --force-reinstall -r"
-HEADER = "# cigen release"
-_MARKER = "cigen-index.json"
+MARKER = "cigen-index.json"
+RELEASE_LIST = "configurations.json"
 _LARGE_WHEEL = 16 * 1024**2
 _LARGE_TRANSFERS = threading.Semaphore(2)  # Each takes a copy on disk.
-
-
-def requirements_text(configuration: str, environment: Environment, url: Callable[[Wheel], str]) -> str:
-    lines = [line.replace(" --hash=", " \\\n    --hash=") for line in environments.requirements(environment, url)]
-    header = f"{HEADER} {environment.release_id} of {configuration}, format {FORMAT}"
-    return "\n".join([header, f"# Install it with: {PIP_INSTALL} THIS_FILE", *lines, ""])
 
 
 def release_folder(configuration: str, release: str) -> str:
@@ -63,26 +65,26 @@ class Index:
     @cached_property
     def marker(self) -> IndexMarker:
         """As the last publication left it. An operator's own machine may mount the index elsewhere."""
-        content = self.backend.read(_MARKER)
-        return IndexMarker.loads(content, f"{self.backend.url}/{_MARKER}") if content else self._declared
+        content = self.backend.read(MARKER)
+        return IndexMarker.loads(content, f"{self.backend.url}/{MARKER}") if content else self._declared
 
     @property
     def marker_url(self) -> str:
         """Where installers would find it."""
-        return f"{self.marker.url}/{_MARKER}"
+        return f"{self.marker.url}/{MARKER}"
 
     @property
     def exists(self) -> bool:
         """Whether anything was ever published here. An unmounted directory looks like a new one."""
-        return self.backend.size(_MARKER) is not None
+        return self.backend.size(MARKER) is not None
 
     def declare(self) -> None:
-        self.write_if_changed(_MARKER, self._declared.dumps())
+        self.write_if_changed(MARKER, self._declared.dumps())
         self.marker = self._declared
 
-    def requirements_file(self, channel: str, configuration: str) -> str:
+    def requirements_file(self, channel: str, configuration: str, name: str = REQUIREMENTS) -> str:
         """As a shell word."""
-        url = f"{self.marker.url}/{requirements_path(channel, configuration)}"
+        url = f"{self.marker.url}/{channel}/{configuration}/{name}"
         return shlex.quote(unquote(url.removeprefix("file://")) if url.startswith("file:") else url)
 
     def install_line(self, channel: str, configuration: str) -> str:
@@ -165,9 +167,38 @@ class Index:
         return is_there and self.is_settled(history.configuration, update)
 
     def is_settled(self, configuration: str, update: ChannelUpdate) -> bool:
-        """Whether the requirements.txt has followed the channel's last update."""
-        current = self.backend.read(requirements_path(update.channel, configuration))
-        return current == self._requirements(self.release(configuration, update.release), update.urls)
+        """Whether the channel's files have followed its last update. An older cigen wrote only requirements.txt."""
+        wanted = self._pin_files(self.release(configuration, update.release), update)
+        current = in_parallel(lambda name: self.backend.read(f"{update.channel}/{configuration}/{name}"), wanted)
+        pairs = zip(wanted.items(), current, strict=True)
+        return all(has == content or (has is None and name != REQUIREMENTS) for (name, content), has in pairs)
+
+    def complete(self, known: History) -> None:
+        """Write what its channels lack, since they are an older cigen's or an index could not be asked."""
+        name = known.configuration
+        for channel, update in known.channels.items():
+            if self.backend.size(f"{channel}/{name}/{PYLOCK}") is None and self.can_read(name, update.release):
+                self.look_up_third_party(self.release(name, update.release))
+                self.update_channel(name, channel, lambda _: None)
+
+    def look_up_third_party(self, release: Release) -> None:
+        """Once for each release, so that a rollback needs no package index."""
+        if self._third_party(release) is None:
+            try:
+                urls = downloads.of_frozen(
+                    release.environment.third_party, release.facts["python"], release.facts["arch"]
+                )
+                self.backend.write(_third_party_path(release), ThirdPartyFiles(urls=urls).dumps())
+            except Failed as error:
+                hint = f"{error.hint}\nThe next run or promotion tries again.".strip()
+                warn(f"{release.configuration}@{release.id} has no {PYLOCK}: {error.message}", hint)
+
+    def _third_party(self, release: Release) -> ThirdPartyFiles | None:
+        if not release.environment.third_party:
+            return ThirdPartyFiles(urls={})
+        with suppress(Damaged):
+            return ThirdPartyFiles.loads(self.backend.read(_third_party_path(release)) or b"", "")
+        return None
 
     def is_superseded(self, channel: str, configuration: str) -> bool:
         """Whether a run that started after this one has published already. Runs overtake each other."""
@@ -233,6 +264,7 @@ class Index:
         files[f"{folder}/requirements.txt"] = self._requirements(release, urls)
         for path, content in files.items():
             self.backend.write(path, content, overwrite=False)
+        self.look_up_third_party(release)
         path, content = f"{folder}/release.json", release.dumps(project)
         if not self.backend.write(path, content, overwrite=False) and not self.can_read(
             release.configuration, release.id
@@ -254,7 +286,8 @@ class Index:
         return update
 
     def _vacate(self, configuration: str, channel: str) -> None:
-        self.backend.delete(requirements_path(channel, configuration))
+        for name in (CONSTRAINTS, PYLOCK, REQUIREMENTS):
+            self.backend.delete(f"{channel}/{configuration}/{name}")
         for entry in self.backend.entries(f"{channel}/{configuration}/simple"):
             self.backend.delete(entry.name)
 
@@ -266,31 +299,47 @@ class Index:
         url = partial(self.url, urls=urls)
         return requirements_text(release.configuration, release.environment, url).encode()
 
-    def _follow(self, configuration: str, update: ChannelUpdate) -> None:
-        """The requirements.txt comes last, so that it only appears with its own pages."""
-        release, folder = self.release(configuration, update.release), f"{update.channel}/{configuration}/simple"
-        pages = simple.pages(in_parallel(lambda wheel: self._link(wheel, update), release.environment.wheels))
-        wanted = {f"{folder}/{path}": page for path, page in pages.items()}
-        in_parallel(lambda path: self.write_if_changed(path, wanted[path]), wanted)
-        for entry in self.backend.entries(folder):
-            if entry.name not in wanted and entry.name.endswith((".html", ".json")):
-                self.backend.delete(entry.name)
-        if self.history(configuration).channels.get(update.channel) == update:
-            self.write_if_changed(
-                requirements_path(update.channel, configuration), self._requirements(release, update.urls)
-            )
+    def _pin_files(self, release: Release, update: ChannelUpdate) -> dict[str, bytes | None]:
+        url, others = partial(self.url, urls=update.urls), self._third_party(release)
+        return {
+            CONSTRAINTS: pin_files.constraints_text(release, url).encode(),
+            PYLOCK: pin_files.pylock_text(release, url, others).encode() if others else None,
+            REQUIREMENTS: self._requirements(release, update.urls),
+        }
 
-    def write_if_changed(self, path: str, content: bytes) -> None:
-        if self.backend.read(path) != content:
+    def _follow(self, configuration: str, update: ChannelUpdate) -> None:
+        """Each file is replaced whole. The requirements.txt comes last, so that it only appears with the others."""
+        release, top = self.release(configuration, update.release), f"{update.channel}/{configuration}"
+        pages = simple.pages(in_parallel(lambda wheel: self._link(release, wheel, update), release.environment.wheels))
+        wanted: dict[str, bytes | None] = {f"{top}/simple/{path}": page for path, page in pages.items()}
+        wanted |= {f"{top}/{name}": content for name, content in self._pin_files(release, update).items()}
+        requirements = wanted.pop(f"{top}/{REQUIREMENTS}")
+        for entry in self.backend.entries(f"{top}/simple"):
+            if entry.name.endswith((".html", ".json")):
+                wanted.setdefault(entry.name, None)
+        in_parallel(lambda path: self.write_if_changed(path, wanted[path]), wanted)
+        if self.history(configuration).channels.get(update.channel) == update:
+            self.write_if_changed(f"{top}/{REQUIREMENTS}", requirements)
+
+    def write_if_changed(self, path: str, content: bytes | None) -> None:
+        """None removes it."""
+        if self.backend.read(path) == content:
+            return
+        if content is None:
+            self.backend.delete(path)
+        else:
             self.backend.write(path, content)
 
-    def _link(self, wheel: Wheel, update: ChannelUpdate) -> simple.Link:
+    def _link(self, release: Release, wheel: Wheel, update: ChannelUpdate) -> simple.Link:
+        made = next((record.origin for record in release.builds if record.wheel == wheel), release.origin)
         if wheel.sha256 in update.urls:
-            return simple.Link(wheel, update.urls[wheel.sha256], None)
-        core = self.backend.read(f"{wheel_path(wheel)}.metadata")
-        return simple.Link(
-            wheel, f"../../../../{quote(wheel_path(wheel))}", hashlib.sha256(core).hexdigest() if core else None
-        )
+            return simple.Link(wheel, update.urls[wheel.sha256], None, made.time)
+        core, url = self.backend.read(f"{wheel_path(wheel)}.metadata"), f"../../../../{quote(wheel_path(wheel))}"
+        return simple.Link(wheel, url, hashlib.sha256(core).hexdigest() if core else None, made.time)
+
+
+def _third_party_path(release: Release) -> str:
+    return f"{release_folder(release.configuration, release.id)}/third-party.json"
 
 
 def default_url(url: str, settings: S3Access) -> str:

@@ -3,6 +3,7 @@
 import html
 import json
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from cigen.model.records import Wheel
@@ -15,6 +16,12 @@ class Link(NamedTuple):
     url: str
     metadata: str | None
     """The SHA-256 of the metadata that is served beside the wheel."""
+    made: str
+    """When it was built, which installers take for the time of its upload."""
+
+    @property
+    def upload_time(self) -> str:
+        return f"{datetime.fromisoformat(self.made).astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def pages(links: Sequence[Link]) -> dict[str, bytes]:
@@ -35,6 +42,7 @@ def _anchor(link: Link) -> str:
     attributes = {
         "href": f"{link.url}#sha256={wheel.sha256}",
         "data-requires-python": wheel.requires_python,
+        "data-upload-time": link.upload_time,  # Not in a standard, but uv reads it.
         "data-core-metadata": metadata,
         "data-dist-info-metadata": metadata,  # Its name before PEP 714.
     }
@@ -49,6 +57,7 @@ def _file(link: Link) -> dict[str, object]:
         "url": link.url,
         "hashes": {"sha256": wheel.sha256},
         "size": wheel.size,
+        "upload-time": link.upload_time,
         "core-metadata": {"sha256": link.metadata} if link.metadata else False,
         **({"requires-python": wheel.requires_python} if wheel.requires_python else {}),
     }

@@ -8,12 +8,12 @@ from pathlib import Path
 import jinja2
 
 from cigen.diagnostics import CigenError, warn
-from cigen.model.records import PASSES, ChannelUpdate, Measurement, Measurements, Release
-from cigen.release import criteria, export
+from cigen.model.records import PASSES, ChannelUpdate, Measurement, Measurements, Release, ReleaseList
+from cigen.release import criteria
 from cigen.release.history import History
-from cigen.release.index import PIP_INSTALL, Index, provenance_path
+from cigen.release.index import RELEASE_LIST, Index, provenance_path
 from cigen.release.storage import Storage
-from cigen.report import release_tables, timings, usage
+from cigen.report import install_lines, release_tables, timings, usage
 from cigen.store.backend import in_parallel
 
 _USAGE_PAGE, _USAGE_DAYS = "usage.html", 30
@@ -53,13 +53,17 @@ def _templates() -> jinja2.Environment:
 
 
 def refresh(storage: Storage, configurations: Iterable[str]) -> None:
-    """Write these configurations' pages and the front page. Installers need neither, so an error is a warning."""
+    """Write these configurations' pages and the front page, and what their channels lack. An error is a warning."""
     index, names, shown = storage.index, set(configurations), None
     try:
         # As with a channel's requirements.txt, whoever writes last looks once more.
         while (histories := index.histories()) != shown and histories:
             served = in_parallel(lambda history: _served(index, history), histories)
             index.write_if_changed("index.html", _front(index, served))
+            index.write_if_changed(
+                RELEASE_LIST, ReleaseList(configurations=[h.configuration for h in histories]).dumps()
+            )
+            in_parallel(index.complete, [history for history in histories if history.configuration in names])
             own = [pair for pair in zip(histories, served, strict=True) if pair[0].configuration in names]
             in_parallel(
                 lambda pair: index.write_if_changed(
@@ -95,25 +99,9 @@ def _served(index: Index, history: History) -> dict[str, _Served]:
         update = history.channels[channel]
         if not index.can_read(name, update.release):
             continue
-        release, file = index.release(name, update.release), index.requirements_file(channel, name)
-        python = export.conda_python(release.facts["python"])
-        lines = {
-            "pip": f"{PIP_INSTALL} {file}",
-            "uv": f"uv pip install -r {file}",
-            "conda": f"conda create --yes --name {name} --channel conda-forge {python} pip"
-            f" && conda run --name {name} {PIP_INSTALL} {file}",
-            "container": _container_line(name, channel, release.facts["python"], file),
-        }
-        by_channel[channel] = _Served(update, release, lines)
+        release = index.release(name, update.release)
+        by_channel[channel] = _Served(update, release, install_lines.of(index, channel, release))
     return by_channel
-
-
-def _container_line(name: str, channel: str, python: str, file: str) -> str:
-    """Without cigen, where an image's build can reach the index and Python has an official image."""
-    if file.startswith("http") and not python.endswith("t"):
-        steps = f"'FROM python:{python}' 'RUN pip install --no-cache-dir -r {file}'"
-        return f"printf '%s\\n' {steps} | docker build --no-cache --tag {name} -"
-    return f"cigen export {name}@{channel} --into image && docker build --file image/Containerfile --tag {name} image"
 
 
 def _front(index: Index, served: list[dict[str, _Served]]) -> bytes:

@@ -1,6 +1,7 @@
 """Sdists and prebuilt wheels: finding them on an index, and fetching them."""
 
 import os
+import re
 import ssl
 import tarfile
 import tempfile
@@ -13,14 +14,15 @@ from typing import Any, cast
 from urllib.parse import unquote, urlsplit
 
 import httpx2
-from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.requirements import Requirement
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from unearth import Link, UnpackError
 from unearth.auth import MultiDomainBasicAuth
 from unearth.fetchers import Fetcher, PyPIClient
 from unearth.preparer import download_link, unpack_archive
 
 from cigen import digests, progress
-from cigen.diagnostics import Failed
+from cigen.diagnostics import Failed, redact
 from cigen.network import CONNECT_SECONDS, SILENCE_SECONDS, NoAnswer, TransientError, with_retries
 from cigen.plan.build import PrebuiltWheel
 from cigen.resolve import index_logins, uv
@@ -82,6 +84,25 @@ def prebuilt(wheel: PrebuiltWheel, root: Path, locked: str | None, copy: Path | 
         sorted(listing["wheels"], key=lambda file: ("-any.whl" in _url(file), _url(file).split("-")[-1])),
         locked,
     )
+
+
+def of_frozen(lines: Sequence[str], python: str, arch: str) -> dict[str, dict[str, str]]:
+    """For each frozen requirement, the URLs and hashes of those of its files that fit. They must be the frozen ones."""
+    pins = {_project(line): line.partition(" --hash=")[0] for line in lines}
+    hashes = {_project(line): re.findall(r"--hash=sha256:(\w+)", line) for line in lines}
+    urls = {
+        name: {pin.partition(" @ ")[2].partition("#")[0]: hashes[name][0]} for name, pin in pins.items() if " @ " in pin
+    }
+    if by_name := [pin for name, pin in pins.items() if name not in urls]:
+        listing = uv.resolve(by_name, "--no-deps", "--format", "pylock.toml", *uv.target(python, arch))
+        for package in tomllib.loads(listing)["packages"]:
+            files = {_url(file): file for file in package.get("wheels") or [package["sdist"]]}
+            known = {url: file.get("hashes", {}).get("sha256") or _hash_of(url) for url, file in files.items()}
+            urls[package["name"]] = {url: sha256 for url, sha256 in known.items() if sha256 in hashes[package["name"]]}
+    for name in pins:
+        if not urls.get(name) or any(redact(url) != url for url in urls[name]):
+            raise Failed(f"the index has none of the frozen files of {pins[name]}, or only under a URL with a login")
+    return urls
 
 
 def _listed(requirement: str, *options: str) -> dict[str, Any]:
@@ -156,3 +177,7 @@ def _fetch(url: str, folder: Path) -> Path:
         raise NoAnswer(f"cannot download {url}: the server stopped answering") from None
     except httpx2.HTTPError as error:
         raise TransientError(f"cannot download {url}: {error}") from None
+
+
+def _project(line: str) -> str:
+    return canonicalize_name(Requirement(line.partition(" --hash=")[0]).name)

@@ -166,3 +166,12 @@ class Venv:
         """Versions by project name."""
         projects = distributions(path=[str(self.site_packages)])
         return dict(sorted((str(canonicalize_name(d.name)), d.version) for d in projects))
+
+
+def install_into(python: str, requirements: str, again: Iterable[str]) -> None:
+    """Into someone's own environment, which keeps whatever else it has. `again` are replaced in any case."""
+    with tempfile.TemporaryDirectory() as empty:
+        Path(empty, "requirements.txt").write_text(requirements)
+        command = [_program(), "pip", "install", "--python", python, "--require-hashes", "-r", "requirements.txt"]
+        command += [f"--reinstall-package={name}" for name in again]
+        process.run(command, title="installing the release", cwd=Path(empty), env=settings())

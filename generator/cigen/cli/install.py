@@ -1,0 +1,110 @@
+import shlex
+
+import click
+
+from cigen import selector
+from cigen.cli.options import json_option, print_json, select_option
+from cigen.diagnostics import BadInput, Failed, note, printable, redact
+from cigen.installing import comparing, fitting
+from cigen.installing.comparing import Target
+from cigen.installing.fitting import Machine
+from cigen.installing.remote import Offer, Remote
+from cigen.machine import hardware
+from cigen.model.records import Release
+from cigen.release.index import requirements_path
+from cigen.release.pin_files import PIP_INSTALL
+from cigen.report.layout import table
+from cigen.resolve import uv
+from cigen.wording import count, listing, suggest
+
+_OF_AN_ENVIRONMENT = {"pip", "setuptools", "wheel"}
+
+
+@click.command("install")
+@click.argument("stack", required=False)
+@click.option(
+    "--index", "url", required=True, envvar="CIGEN_INDEX", metavar="URL", help="The index. [env: CIGEN_INDEX]"
+)
+@click.option("--channel", metavar="CHANNEL", help="[default: the last one]")
+@select_option
+@click.option("--python", metavar="PATH", help="The environment, or its Python. [default: the active one]")
+@click.option("--print", "only_print", is_flag=True, help="Install nothing, and print the line that would.")
+@click.option("--check", is_flag=True, help="Install nothing, and fail if the environment differs from the release.")
+@json_option
+def command(
+    stack: str | None,
+    url: str,
+    channel: str | None,
+    selectors: tuple[str, ...],
+    python: str | None,
+    only_print: bool,
+    check: bool,
+    as_json: bool,
+) -> None:
+    """Install the release that fits this machine.
+
+    It needs no project. STACK is a stack or a configuration. Without an active environment, it prints the line.
+
+    \b
+    Examples:
+      cigen install train --index https://wheels.example.com
+      cigen install train --index https://wheels.example.com --check
+    """
+    target, remote = Target.find(python), Remote(url)
+    channel = channel or remote.marker.channels[-1]
+    offers, gpus = _wanted(remote, channel, stack, selectors), hardware.gpus()
+    machine = Machine(hardware.arch(), target.version, gpus, hardware.capabilities(gpus))
+    releases = [offer.release for offer in offers]
+    if check:  # Of several that fit, the one that the environment was made from is meant.
+        installed = {name: own.version for name, own in target.installed().items()}
+        matches = {r.id: len(comparing.versions(r).items() & installed.items()) for r in releases}
+        releases = [release for release in releases if matches[release.id] == max(matches.values())]
+    release = fitting.choose(releases, machine, is_stack_named=bool(stack or selectors or check))
+    line = f"{PIP_INSTALL} {shlex.quote(f'{remote.marker.url}/{requirements_path(channel, release.configuration)}')}"
+    said = {"configuration": release.configuration, "release": release.id, "channel": channel, "line": redact(line)}
+    if check:
+        _check(release, target, said, as_json=as_json)
+        return
+    installs = target.is_chosen and not only_print
+    if installs:
+        note(f"Installing {release.configuration}@{release.id} into {target.python}")
+        requirements = next(offer.requirements for offer in offers if offer.release is release)
+        uv.install_into(
+            target.python, requirements, [one.name for one in comparing.differences(release, target.installed())]
+        )
+    elif not only_print:
+        note("No environment is active, so nothing is installed. Activate one or name it with --python; or run:")
+    if as_json:
+        print_json(said | {"installed": installs})
+    else:
+        click.echo(printable(f"Installed {release.configuration}@{release.id}." if installs else said["line"]))
+
+
+def _wanted(remote: Remote, channel: str, stack: str | None, selectors: tuple[str, ...]) -> list[Offer]:
+    chosen, offers = list(map(selector.parse, selectors)), remote.offers(channel)
+    if not offers:
+        raise Failed(f"{channel} has no release yet", f"The index's channels are {listing(remote.marker.channels)}.")
+    if stack:
+        names = {offer.release.configuration: offer.release.facts["stack"] for offer in offers}
+        offers = [o for o in offers if stack in (o.release.configuration, names[o.release.configuration])]
+        if not offers:
+            raise BadInput(f"{channel} has no release of {stack}", suggest(stack, names.values()))
+    offers = [offer for offer in offers if not chosen or any(one.matches(offer.release.facts) for one in chosen)]
+    if not offers:
+        raise BadInput(f"no release on {channel} matches the selector")
+    return offers
+
+
+def _check(release: Release, target: Target, said: dict[str, str], *, as_json: bool) -> None:
+    installed, name = target.installed(), f"{release.configuration}@{release.id}"
+    differences = list(comparing.differences(release, installed))
+    added = sorted(installed.keys() - comparing.versions(release).keys() - _OF_AN_ENVIRONMENT)
+    if as_json:
+        print_json({**said, "differences": [difference._asdict() for difference in differences], "added": added})
+    elif differences:
+        click.echo(table(differences, "package", "released", "installed"))
+    else:
+        click.echo(printable(f"The environment is {name}{f', with {listing(added, 10)} added' if added else ''}."))
+    if differences:
+        hint = "To make it that release again, run the command without --check."
+        raise Failed(f"the environment differs from {name} in {count(len(differences), 'package')}", hint)

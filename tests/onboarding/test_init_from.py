@@ -1,0 +1,153 @@
+"""Every line of a list of packages is carried over, or listed as left out."""
+
+import pytest
+
+REQUIREMENTS = """\
+# The lab's stack
+--extra-index-url https://mirror.example.com/whl/cu124
+-r more.txt
+torch==2.6.0+cu124 \\
+    --hash=sha256:0000
+TorchVision == 0.21.0+cu124  # for the loaders
+flash-attn==2.7.4.post1
+transformer_engine[pytorch]==2.1.0
+apex @ git+https://github.com/NVIDIA/apex@24.04.01
+-e git+https://example.com/lab/kernels.git@v1.2#egg=lab_kernels
+private @ git+https://me:hunter2@example.com/lab/private
+-e ./local
+numpy<2
+numpy>=1.24
+datasets[audio]==3.3.2
+pywin32 ; sys_platform == "win32"
+certifi @ file:///croot/certifi_1707229174982/work/certifi
+this is no requirement
+"""
+ENVIRONMENT = """\
+name: lab
+channels: [pytorch, nvidia, conda-forge]
+dependencies:
+  - python=3.10
+  - pytorch::pytorch=2.5.1=py3.10_cuda12.1_cudnn9.1.0_0
+  - torchvision
+  - numpy>=1.26
+  - pandas=2.2
+  - libblas=3.9.0=16_linux64_mkl
+  - _libgcc_mutex=0.1=main
+  - pip
+  - pip:
+      - flash-attn>=2.6,<2.8
+      - einops==0.8.0
+"""
+PYPROJECT = """\
+[project]
+name = "lab"
+requires-python = ">=3.13"
+dependencies = ["torch>=2.7,<2.9", "flash-attn", "rich>=13", "helpers", "tomli; python_version < '3.11'"]
+optional-dependencies = {plots = ["seaborn"]}
+[dependency-groups]
+dev = ["pytest"]
+[tool.uv]
+index = [{name = "torch", url = "https://mirror.example.com/whl/cu128"}]
+sources = {torch = {index = "torch"}, helpers = {path = "../helpers"}}
+"""
+POETRY = """\
+[tool.poetry.dependencies]
+python = "~3.11"
+torch = {version = "~2.6", source = "torch"}
+einops = "^0.8.0"
+rich = "*"
+[tool.poetry.group.dev.dependencies]
+ruff = "^0.5"
+"""
+PADDED = """\
+OS                           : Ubuntu 24.04.3 LTS (aarch64)
+PyTorch version              : 2.11.0+cu130
+CUDA used to build PyTorch   : 13.0
+Python version               : 3.13.1 (main) [GCC 13.3.0] (64-bit runtime)
+GPU models and configuration : GPU 0: NVIDIA GB10
+Nvidia driver version        : 580.126.09
+[pip3] nvidia-nccl-cu13==2.28.9
+[pip3] numpy==2.2.6
+[pip3] torch==2.11.0
+[conda] mkl                       2023.1.0         h213fc3f_46344
+[conda] numpy                     2.2.6                    pypi_0    pypi
+"""
+EXPORT = """\
+# $ conda create --name <env> --file <this file>
+# platform: linux-aarch64
+python=3.11.9=h955ad1f_0
+torch=2.9.1=pypi_0
+zlib=1.2.13=h5eee18b_1
+"""
+# The platform, the packages, the requirements, and words of what is left out.
+CASES = {
+    "requirements": (
+        REQUIREMENTS,
+        ("x86_64", "12.4", "3.12"),
+        {
+            "torch": "2.6.0",
+            "torchvision": "0.21.0",
+            "flash-attn": "2.7.4.post1",
+            "transformer-engine": "2.1.0",
+            "cudnn": "9.3.0.75",
+            "lab-kernels": "1.2",
+        },
+        ["numpy<2,>=1.24", "datasets[audio]==3.3.2"],
+        ["--extra-index-url", "-r more.txt", "apex 24.04.01", "private", "./local", "pywin32", "certifi", "this is no"],
+    ),
+    "conda": (
+        ENVIRONMENT,
+        ("x86_64", "12.1", "3.10"),
+        {"torch": "2.5.1", "torchvision": "0.20.1", "flash-attn": "2.7.4.post1"},
+        ["numpy>=1.26", "pandas==2.2.*", "einops==0.8.0"],
+        ["libblas", "_libgcc_mutex", "pip", "channels"],
+    ),
+    "uv": (
+        PYPROJECT,
+        ("x86_64", "12.8", "3.13"),
+        {"torch": "2.8.0", "flash-attn": "2.8.3.post2"},
+        ["rich>=13"],
+        ["helpers", "tomli", "seaborn", "pytest"],
+    ),
+    "poetry": (POETRY, ("x86_64", "12.6", "3.11"), {"torch": "2.6.0"}, ["einops<0.9,>=0.8.0", "rich"], ["ruff"]),
+    "padded": (PADDED, ("aarch64", "13.0", "3.13"), {"torch": "2.11.0"}, ["numpy==2.2.6"], ["nvidia-nccl-cu13", "mkl"]),
+    "export": (EXPORT, ("aarch64", "13.0", "3.11"), {"torch": "2.9.1"}, [], ["zlib"]),
+}
+
+
+@pytest.mark.parametrize(("text", "platform", "packages", "requirements", "left_out"), CASES.values(), ids=CASES)
+def test_each_line_is_carried_over_or_named(project, text, platform, packages, requirements, left_out):
+    notes = "\n".join(project.write("said", text).json("init", "--from", project.root / "said")["notes"])
+    (made,) = project.plan().configurations.values()
+    assert (made.runner.arch, made.cuda, made.python) == platform
+    assert {name: own.version for name, own in made.packages.items() if not own.is_pulled_in} == packages
+    assert list(made.stack.requirements) == requirements and made.packages["torch"].prebuilt
+    assert [words for words in left_out if words not in notes] == []
+    assert "hunter2" not in notes + project.read("matrix/stacks.yaml")
+    if text is PADDED:
+        assert (made.runner.gpu, made.runner.driver) == ("gb10", "580.126.09")
+
+
+@pytest.mark.parametrize("case", ["conda", "uv"])
+def test_a_file_from_windows_or_a_chat_gives_the_same_matrix(project, case):
+    text, matrices = CASES[case][0], set()
+    pasted = "```\n" + "".join(f">   {line}\n" for line in text.splitlines()).replace("  ", "\xa0 ") + "```"
+    for number, content in enumerate(
+        [text.encode(), text.replace("\n", "\r\n").encode("utf-16"), pasted.encode("utf-8-sig")]
+    ):
+        project.write("said", content).cigen("init", "--from", project.root / "said", "-m", f"{number}.yaml")
+        matrices.add(project.read(f"{number}.yaml"))
+    assert len(matrices) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("[project]\ndependencies = [", "not a valid pyproject.toml"),
+        ("dependencies: 1", "not a list"),
+        ("a\n" * 5001, "limit"),
+    ],
+    ids=["toml", "yaml", "long"],
+)
+def test_a_broken_file_is_refused(project, text, words):
+    assert words in project.write("said", text).cigen("init", "--from", project.root / "said", status=2).stderr
