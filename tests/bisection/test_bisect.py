@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import yaml
 
 from cigen.bisection.judge import Judge
 from rig.projects import APP, PY, Project
@@ -118,3 +119,29 @@ def test_a_failing_suite_is_traced_to_one_commit_of_64_past_one_that_does_not_bu
 def test_a_wrong_name_is_refused_before_anything_is_built(pair, arguments, words):
     assert words in with_flags(pair, "False").cigen("bisect", *arguments, status=2).stderr
     assert not (pair.root / ".cigen/store").exists()
+
+
+def test_what_the_recipe_does_for_a_version_is_not_blamed_on_a_commit(pair, tmp_path):
+    remote = Project(tmp_path / "remote").package("leaf", ".")
+    remote.git("init")
+    for tag in ("v1.0", "between", "v2.0"):
+        remote.git("tag", tag, remote.commit())
+    case = "{new: {when: {leaf: '>=2'}, edits: {file: code.py, replace: '1', with: '0'}}}"
+    pair.edit("{path: leaf}", f"{{git: {remote.root}}}\n    cases: {case}")
+    pair.edit("    cuda: none\n", '    cuda: none\n    variants: {good: {leaf: "1.0"}, bad: {leaf: "2.0"}}\n')
+    assert named(pair.json("bisect", GOOD, BAD)) == [("leaf", "1.0", "2.0")]
+
+
+def test_a_requirement_that_another_drags_along_stays_a_suspect(pair, links):
+    for version in ("1.0", "2.0"):
+        pair.wheel("inner", links, version=version)
+        pair.wheel("client", links, version=version, dependencies=[f"inner=={version}"])
+    pair.write("checks/check.py", "import importlib.metadata as m\nassert m.version('inner') == '1.0'\n")
+    matrix = yaml.safe_load(pair.read("matrix/main.yaml"))
+    stack = matrix["stacks"].pop("app")
+    matrix["stacks"] = {
+        f"app-{name}": stack | {"requirements": f"client=={v}"} for name, v in (("good", 1), ("bad", 2))
+    }
+    said = pair.matrix(matrix).json("bisect", GOOD, BAD)
+    assert [(cause["name"], cause["brings"]) for cause in said["causes"]] == [("client", ["inner"])]
+    assert [suspect["name"] for suspect in said["suspects"]] == ["inner"]

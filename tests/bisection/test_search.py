@@ -84,6 +84,7 @@ def noisy(seed):
     return guilty, {name for finding in search.find(NAMES, 0, compare).findings for name in finding.causes}
 
 
+@pytest.mark.no_cover
 def test_noise_names_no_innocent_change():
     cases = list(map(noisy, range(100)))
     assert [(guilty, named) for guilty, named in cases if named - guilty] == []

@@ -7,9 +7,9 @@ from rig.tools import lint
 
 
 def test_both_pass_every_checker_in_containers(fleet):
-    fleet.append('store: s3://b/store\nindex: s3://b/index\ntriggers: {update: "17 4 * * 1", bisect: true}\n').cigen(
-        "render"
-    )
+    fleet.append(
+        'store: s3://bucket/store\nindex: s3://bucket/index\ntriggers: {update: "17 4 * * 1", bisect: true}\n'
+    ).cigen("render")
     lint(fleet)
     assert "--gpus all" in fleet.workflow("cigen-bisect.yml")["jobs"]["bisect"]["container"]["options"]
 

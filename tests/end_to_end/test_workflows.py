@@ -141,6 +141,8 @@ def test_an_installed_cigen_renders_the_same_bytes_and_they_run(act, pair, tmp_p
     sh(tmp_path / "installed/bin/cigen", "render", cwd=pair.root)
     pair.cigen("render", "--check")
     assert bool(list(pair.root.rglob("cigen-*.whl"))) == (way == "wheel")
+    if way == "wheel":
+        return  # These are the bytes that every other test runs.
     pair.commit()
     run = act.run(pair, "push")
 

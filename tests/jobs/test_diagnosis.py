@@ -74,6 +74,7 @@ def test_a_probe_that_failed_on_purpose_is_not_the_error_and_long_lines_leave_ro
         [*probe, *["x" * 9000] * 5, "k.cu(7): error: expected a ;", *["y" * 9000] * 20, "building 'k._D' extension"]
     )
     assert "> k.cu(7): error" in said and "numa" not in said and len(said) < 2500
+    assert "> a.cpp" in explained(["FAILED: a.o", "a.cpp:1:1: error: real", "-- Configuring done", "OSError: later"])
     assert "first error" not in explained(probe[:1], status=None)
 
 

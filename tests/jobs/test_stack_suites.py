@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 
@@ -16,6 +17,8 @@ MEETING = """\
 import json, os, socket, time, leaf
 rank, address = os.environ["PET_NODE_RANK"], (os.environ["PET_MASTER_ADDR"], int(os.environ["PET_MASTER_PORT"]))
 assert os.environ["PET_NNODES"] == "2" and os.environ["TEXT"] == "it's $HOME"
+assert "STORE_TOKEN" not in os.environ
+address = ("127.0.0.1", address[1]) if address[0] == socket.gethostname() else address
 if rank == "0":
     with socket.create_server(address) as server:
         assert server.accept()[0].recv(9) == b"1"
@@ -23,7 +26,7 @@ else:
     while (client := socket.socket()).connect_ex(address):
         time.sleep(0.02)
     client.send(rank.encode())
-print("node", rank, "has met the other")
+print("node", rank, "has met the other at", os.environ["MASTER_ADDR"])
 """
 
 
@@ -64,7 +67,8 @@ def test_one_that_cannot_run_is_reported(pair, suite, status, words):
     assert words in in_stack(pair, test=suite).cigen("validate", status=status).stderr
 
 
-def test_two_nodes_on_loopback_meet(pair):
+def test_two_nodes_on_loopback_meet_and_get_no_secret(pair, monkeypatch):
+    monkeypatch.setenv("STORE_TOKEN", "hunter2-hunter2")
     said = on_nodes(pair, "[127.0.0.1, localhost]").cigen("run").stderr
     assert "0: node 0 has met the other" in said and "1: node 1 has met the other" in said
 
@@ -81,7 +85,10 @@ def test_a_host_is_reached_with_ssh_and_one_that_cannot_be_is_the_machines_fault
     pair.write("../bin/ssh", script)
     (tmp_path / "bin/ssh").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
-    assert "1: node 1 has met the other" in on_nodes(pair, "[127.0.0.1, far]").cigen("run").stderr
+    assert (
+        f"1: node 1 has met the other at {socket.gethostname()}"
+        in on_nodes(pair, "[127.0.0.1, far]").cigen("run").stderr
+    )
     (job,) = pair.edit("far]", "gone]").json("test", "--again", status=1)["jobs"]
     assert job["infrastructure"] and "Could not resolve hostname gone" in job["detail"]
 

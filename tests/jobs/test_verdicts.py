@@ -29,6 +29,7 @@ def judged(sample, is_late=lambda: False):
     return metric
 
 
+@pytest.mark.no_cover
 def test_noise_hardly_ever_fails_a_run_and_a_slowdown_of_a_tenth_is_nearly_always_caught():
     unchanged = [{metric.verdict for metric in noise.run(seed)} for seed in range(RUNS)]
     assert sum("slower" in run for run in unchanged) <= 0.01 * RUNS

@@ -56,6 +56,9 @@ python = "~3.11"
 torch = {version = "~2.6", source = "torch"}
 einops = "^0.8.0"
 rich = "*"
+pywin32 = {version = "^306", platform = "win32"}
+tomli = {version = "*", python = "<3.11"}
+numpy = "^1.26 || ^2.0"
 [tool.poetry.group.dev.dependencies]
 ruff = "^0.5"
 """
@@ -109,7 +112,20 @@ CASES = {
         ["rich>=13"],
         ["helpers", "tomli", "seaborn", "pytest"],
     ),
-    "poetry": (POETRY, ("x86_64", "12.6", "3.11"), {"torch": "2.6.0"}, ["einops<0.9,>=0.8.0", "rich"], ["ruff"]),
+    "poetry": (
+        POETRY,
+        ("x86_64", "12.6", "3.11"),
+        {"torch": "2.6.0"},
+        ["einops<0.9,>=0.8.0", "rich", "numpy<3,>=2.0"],
+        ["ruff", "pywin32", "tomli"],
+    ),
+    "with constraints": (
+        "torch>=2.0\nrequests==2.32.3\ntorch==2.1.2\nrequests[socks]==2.32.3\nlib @ https://example.com/lib-1-py3-none-any.whl?token=hunter2\n",
+        ("x86_64", "12.1", "3.10"),
+        {"torch": "2.1.2"},
+        ["requests[socks]==2.32.3"],
+        ["lib: its URL", "older than the catalog"],
+    ),
     "padded": (PADDED, ("aarch64", "13.0", "3.13"), {"torch": "2.11.0"}, ["numpy==2.2.6"], ["nvidia-nccl-cu13", "mkl"]),
     "export": (EXPORT, ("aarch64", "13.0", "3.11"), {"torch": "2.9.1"}, [], ["zlib"]),
 }

@@ -24,6 +24,7 @@ def test_every_built_in_package_has_a_valid_suggestion_for_an_h100(project, pack
     assert configuration.packages[package].version
 
 
+@pytest.mark.no_cover
 def test_torch_on_every_gpu_and_driver_breaks_no_rule_or_the_conflict_is_named(project):
     wanted = Request(request.wishes(["torch"], ["torch"]), "box", {"arch": "x86_64"})
     matrix, runners, stacks, refused = suggestion.matrix_of(wanted), {}, {}, {}

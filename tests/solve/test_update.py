@@ -155,3 +155,14 @@ def test_the_workflow_keeps_one_pull_request_and_respects_a_push_to_it(tagged, n
     state.write_text(json.dumps({"git": git}))
     said, git = run()
     assert said == "app: closed pull/1\n" and git["pulls"]["1"]["state"] == "closed"
+
+
+def test_an_override_is_not_lost_and_what_else_is_left_behind_is_reported(fleet):
+    fleet.append('    exclude: [{torch: "2.10", python: "3.10"}]\n    requirements: [triton==3.6.0]\n')
+    said = fleet.json("update", "--check", "--catalog-only", status=1)
+    assert ["triton==3.6.0" in said["warnings"][0], "exclusion matches no" in said["warnings"][1]] == [True, True]
+    assert "never moves one backwards" in fleet.cigen("update", "torch==2.9.1", "--catalog-only").stdout
+    said = fleet.append('    overrides: [{when: {torch: "2.10"}, set: {torch.USE_MPI: true}}]\n').json(
+        "update", "torch", "--catalog-only"
+    )
+    assert not said["updates"] and "override matches no configuration" in said["held_back"][0]

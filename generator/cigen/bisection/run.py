@@ -17,7 +17,7 @@ from cigen.model.bench import BenchSection
 from cigen.model.records import BisectStep
 from cigen.network import TransientError
 from cigen.plan.configuration import Configuration
-from cigen.resolve import git_remotes
+from cigen.resolve import environments, git_remotes
 from cigen.wording import count, listing, suggest
 
 _COMPILERS = ("gcc", "nvcc")
@@ -28,6 +28,8 @@ class Cause:
     change: Change
     evidence: str
     together_with: list[str]
+    brings: list[str]
+    """Requirements that cannot stay as they were beside it. The fault may lie in one of them."""
     subject: str = ""
     """Of the commit, if it is one."""
 
@@ -108,8 +110,12 @@ class Bisection:
         for finding in outcome.findings:
             for key in finding.causes:
                 others = [self._changes[other].name for other in finding.causes if other != key]
-                evidence = self._step(finding.mixture, finding.mixture - {key}, to_confirm=True).detail
-                result.causes.append(self._down_to_commit(Cause(self._changes[key], evidence, others), finding, result))
+                step = self._step(finding.mixture, finding.mixture - {key}, to_confirm=True)
+                moved = (self._changes.get(f"requirement {project}") for project in step.requirements)
+                brought = [change for change in moved if change and change.key != key]
+                result.suspects += [change for change in brought if change not in result.suspects]
+                cause = Cause(self._changes[key], step.detail, others, [change.name for change in brought])
+                result.causes.append(self._down_to_commit(cause, finding, result))
         if result.suspects:
             doubts = (step for step in self._steps.values() if step.verdict in ("skipped", "unclear"))
             result.notes += list(dict.fromkeys(f"{step.verdict.capitalize()}: {step.detail}" for step in doubts))[:5]
@@ -133,7 +139,9 @@ class Bisection:
         mixtures = [without, *(finding.mixture | {commit_key(change.name, c)} for c, _ in line[1:-1]), finding.mixture]
         low, high = search.boundary(lambda step: self._compare(mixtures[step], without), len(mixtures) - 1)
         is_one_commit = high - low == 1 and (low > 0 or line is commits) and len(commits) > 1
-        if is_one_commit and (step := self._step(mixtures[high], mixtures[low], to_confirm=True)).verdict == "worse":
+        # The recipe may treat the two versions differently, and that must not be blamed on the first commit.
+        before = mixtures[low] if low else finding.mixture | {commit_key(change.name, old)}
+        if is_one_commit and (step := self._step(mixtures[high], before, to_confirm=True)).verdict == "worse":
             narrowed = replace(change, kind="commit", good=line[low][0], bad=line[high][0])
             return replace(cause, change=narrowed, evidence=step.detail, subject=line[high][1])
         if high - low > 1:
@@ -168,14 +176,17 @@ class Bisection:
 
     def _measured(self, name: str, candidate: Mixture, reference: Mixture, to_confirm: bool) -> BisectStep:
         """What may turn out otherwise the next time is not stored."""
+        moved: set[str] = set()
         try:
             trials = self._mixer.trial(candidate), self._mixer.trial(reference)
+            ours, theirs = (set(map(environments.pinned, trial.environment.third_party)) for trial in trials)
+            moved = {project for project, _ in ours ^ theirs}
             verdict, detail = self._judge.compare(*trials, to_confirm=to_confirm)
         except (WrongRunner, TransientError) as error:
             return BisectStep(verdict="skipped", detail=error.message)
         except Failed as error:
             verdict, detail = "skipped", error.message
-        step = BisectStep(verdict=verdict, detail=redact(detail))
+        step = BisectStep(verdict=verdict, detail=redact(detail), requirements=sorted(moved))
         if verdict != "unclear":
             self._context.store.add_bisect_step(name, step)
         return step

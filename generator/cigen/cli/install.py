@@ -58,7 +58,8 @@ def command(
     if check:  # Of several that fit, the one that the environment was made from is meant.
         installed = {name: own.version for name, own in target.installed().items()}
         matches = {r.id: len(comparing.versions(r).items() & installed.items()) for r in releases}
-        releases = [release for release in releases if matches[release.id] == max(matches.values())]
+        near = [r for r in releases if (r.facts["arch"], r.facts["python"]) == (machine.arch, machine.python)]
+        releases = [r for r in near if matches[r.id] == max(matches[other.id] for other in near)] or releases
     release = fitting.choose(releases, machine, is_stack_named=bool(stack or selectors or check))
     line = f"{PIP_INSTALL} {shlex.quote(f'{remote.marker.url}/{requirements_path(channel, release.configuration)}')}"
     said = {"configuration": release.configuration, "release": release.id, "channel": channel, "line": redact(line)}

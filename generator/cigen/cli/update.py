@@ -33,6 +33,10 @@ def prepare(plan: Plan, packages: Sequence[str], stacks: Collection[str], *, off
         raise BadInput("update changes only versions", f"Set the flags of {flagged[0]} in the matrix.")
     found = update.of(plan, wishes, stacks, None if offline else partial(newer.versions, plan.root))
     after, contents = rewrite.applied(plan, found.bumps)
+    known = {problem.message for problem in plan.parsed.problems}
+    found.warnings.extend(
+        f"{p.location}: {p.message}" for p in after.parsed.problems if p.message not in known and not p.rule
+    )
     before, keys = base.summary(Keys(plan)), Keys(after)
     changed = [build for build in after.builds.values() if keys.packaging(build) not in before.keys]
     return Prepared(found, after, contents, rebuilds.rebuilds(after, changed, before))

@@ -21,6 +21,8 @@ _OF_THE_BUILD = re.compile(r"^(\w+\.)*\w*(Error|Exception): |^(error|ERROR|ninja
 _WENT_ON = re.compile(
     r"^(-- (Configuring done|Build files have been written)|building '[\w.]+' extension|config\.status: )"
 )
+# From here on, one part may start or be configured while another has already failed.
+_COMPILING = re.compile(r"building '[\w.]+' extension|FAILED: |\[ *\d+(%|/\d+)\] ")
 
 
 class FirstError:
@@ -29,17 +31,16 @@ class FirstError:
     def __init__(self) -> None:
         self._recent: deque[str] = deque(maxlen=_BEFORE)
         self._number = 0
-        self._is_in_extension = False
+        self._is_compiling = False
         self._excerpts: dict[re.Pattern[str], tuple[int, list[str], list[str]]] = {}
         """For each kind of error: the number of its first line, the lines before, and those from there on."""
 
     def __call__(self, line: str) -> None:
         line = _COLOURS.sub("", line[: 10 * _WIDTH])
         self._number += 1
-        # setuptools may build extensions side by side, so the start of one does not clear an error in another.
-        if _WENT_ON.match(line) and not (line.startswith("building") and self._is_in_extension):
+        if _WENT_ON.match(line) and not self._is_compiling:
             self._excerpts.clear()
-        self._is_in_extension |= line.startswith("building '")
+        self._is_compiling |= bool(_COMPILING.match(line))
         shown = line if len(line) <= _WIDTH else f"{line[: _WIDTH // 2]} ... {line[-_WIDTH // 2 :]}"
         for kind in (_OF_A_TOOL, _OF_THE_BUILD):
             if kind not in self._excerpts:

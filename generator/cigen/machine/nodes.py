@@ -47,7 +47,11 @@ def command(
     }
     variables |= {"CIGEN_NODES": str(count), "MASTER_PORT": port, "PET_MASTER_PORT": port, "PET_NNODES": str(count)}
     variables.setdefault("PET_NPROC_PER_NODE", str(max(1, gpus)))
-    exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())
+    # srun and a local node inherit cigen's own variables, among them the secrets that a suite must not get.
+    withheld = [name for name in os.environ if name.isidentifier() and name not in env]
+    exports = f"unset {' '.join(withheld)}\n" + "".join(
+        f"export {name}={shlex.quote(value)}\n" for name, value in variables.items()
+    )
     last = f"cd {shlex.quote(str(folder))} && exec {shlex.join(process.shell(script))}\n"
     start = ["bash", "-c", f'[ -r "$0" ] || {{ echo "{UNSHARED}"; exit 1; }}; . "$0"', str(file)]
     try:
@@ -82,6 +86,8 @@ def _on_slurm(nodes: Nodes, count: int, gpus: int, start: list[str]) -> tuple[li
 
 def _on_hosts(nodes: Nodes, count: int, start: list[str]) -> list[str]:
     lines, first = [], nodes.hosts[0].rpartition("@")[2]
+    if _LOOPBACK.fullmatch(first) and not all(map(_LOOPBACK.fullmatch, nodes.hosts[:count])):
+        first = socket.gethostname()  # The others must be able to reach it.
     for rank, host in enumerate(nodes.hosts[:count]):
         own = [*start, str(rank), first]
         if not _LOOPBACK.fullmatch(host):  # With a terminal, the command ends when ssh does.

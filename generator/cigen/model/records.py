@@ -255,6 +255,8 @@ class BisectStep(Record):
 
     verdict: Literal["worse", "fine", "unclear", "skipped"]
     detail: str
+    requirements: list[str] = Field(default_factory=list)
+    """The third-party projects in which the two differed."""
 
 
 class Failure(Record):

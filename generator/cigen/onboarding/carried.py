@@ -21,6 +21,7 @@ _OTHER_NAMES = {"pytorch-triton": "triton"}
 _OF_THE_TOOLKIT = re.compile(
     r"nvidia-(cu(?!tlass|dnn-frontend)|nv(?!comp|img|jpeg2k|tiff)|nccl).*|cuda-(toolkit|bindings|pathfinder)"
 )
+_NO_EXTRAS = "a package has no extras; add what they hold to `requirements`"
 _OFFICIAL_LABEL = r"cpu|cu\d+|"
 
 
@@ -51,8 +52,8 @@ def of(listed: Listed, recipes: Mapping[str, Recipe], *, prebuilt: bool) -> Carr
     for name, requirement in sorted(listed.requirements.items(), key=lambda item: item[0] != TORCH):
         package = _OTHER_NAMES.get(name) or package_of(name, recipes)
         has_torch = TORCH in listed.requirements
-        if redact(str(requirement), ()) != str(requirement):
-            carried.leave(name, "its URL holds a login, which a matrix must not")
+        if redact(str(requirement), ()) != str(requirement) or "?" in (requirement.url or ""):
+            carried.leave(name, "its URL has a login or a query, which may hold a secret")
         elif name.startswith("transformer-engine-") and "transformer-engine" in listed.requirements:
             carried.leave(requirement, "it is a part of transformer-engine")
         elif has_torch and prebuilt and package in (*recipes[TORCH].libraries, "triton"):
@@ -61,6 +62,8 @@ def of(listed: Listed, recipes: Mapping[str, Recipe], *, prebuilt: bool) -> Carr
             carried.leave(requirement, "an earlier line has this project")
         elif requirement.url and requirement.url.startswith("git+"):
             carried.packages[package or name] = _from_git(requirement.url, recipes.get(package or ""))
+            if requirement.extras:
+                carried.leave(f"[{','.join(sorted(requirement.extras))}] of {name}", _NO_EXTRAS)
             if package is None:
                 carried.notes.append(f"{name} has no recipe: if it is compiled against torch, give it `needs: [torch]`")
         elif package:
@@ -106,10 +109,7 @@ def _add_package(
             )
         entry = {"version": release, **entry}
     if requirement.extras and package != "transformer-engine":  # Its one wheel has the binding for torch.
-        carried.leave(
-            f"[{','.join(sorted(requirement.extras))}] of {package}",
-            "a package has no extras; add what they hold to `requirements`",
-        )
+        carried.leave(f"[{','.join(sorted(requirement.extras))}] of {package}", _NO_EXTRAS)
     carried.packages[package] = entry
 
 

@@ -46,12 +46,17 @@ class Listed:
             self.leave(requirement, "its marker is for another platform or Python")
             if first is requirement:
                 del self.requirements[name]
-        elif first is not requirement and not _is_same_release(first, requirement):
-            if first.url or requirement.url or pinned(first) or pinned(requirement):
-                self.leave(requirement, "an earlier line has this project")
-            else:
+        elif first is not requirement:
+            first.extras |= requirement.extras
+            ours, theirs = pinned(requirement), pinned(first)
+            if _is_same_release(first, requirement):
+                return
+            if first.url or requirement.url or (theirs and not requirement.specifier.contains(theirs, True)):
+                self.leave(requirement, "an earlier line says otherwise of this project")
+            elif ours and first.specifier.contains(ours, True):
+                first.specifier = requirement.specifier
+            elif not theirs:
                 first.specifier &= requirement.specifier
-                first.extras |= requirement.extras
 
 
 def _linux(listed: Listed) -> dict[str, str]:
@@ -145,7 +150,7 @@ def _named(line: str) -> str:
     """pip also takes a URL alone."""
     if not re.match(r"[\w+]+://", line):
         return line
-    egg, file = re.search(rf"[#&]egg=({_NAME})", line), unquote(line).partition("#")[0].rpartition("/")[2]
+    egg, file = re.search(rf"[#&]egg=({_NAME}(\[[\w,-]*\])?)", line), unquote(line).partition("#")[0].rpartition("/")[2]
     if line.startswith("git+") and not egg:
         file = re.sub(r"(\.git)?(@.*)?$", "", line.partition("#")[0].split("/", 4)[-1]).rpartition("/")[2]
     return f"{egg[1] if egg else file.partition('-')[0] if file.endswith('.whl') else file} @ {line}"
@@ -253,15 +258,25 @@ def _of_poetry(name: str, given: Any, listed: Listed) -> None:
     if isinstance(given, list) or table.get("optional"):
         listed.leave(name, "it is optional, or differs by platform")
         return
-    bounds = ",".join(
-        map(_poetry_clause, filter(None, re.split(r",|(?<=[\d*]) +(?=[<>!=])", table.get("version", "*"))))
-    )
+    bounds = _poetry_bounds(table.get("version", "*"))
     if name == "python":
         listed.python = SpecifierSet(bounds)
         return
     extras = f"[{','.join(table['extras'])}]" if table.get("extras") else ""
-    pip_line(f"{name}{extras}{bounds}", listed)
+    pythons = _poetry_bounds(table.get("python", "*"))
+    if table.get("platform", "linux") != "linux" or not SpecifierSet(pythons).contains(
+        _linux(listed)["python_full_version"]
+    ):
+        listed.leave(name, "it is for another platform or Python")
+        return
+    pip_line(f"{name}{extras}{bounds}" + (f" ; {table['markers']}" if "markers" in table else ""), listed)
     _from_elsewhere(name, table, listed)
+
+
+def _poetry_bounds(typed: str) -> str:
+    """Of several alternatives, the last."""
+    clauses = re.split(r",|(?<=[\d*]) +(?=[<>!=])", typed.rpartition("|")[2])
+    return ",".join(map(_poetry_clause, filter(str.strip, clauses)))
 
 
 def _poetry_clause(typed: str) -> str:

@@ -47,6 +47,8 @@ def _drafts(root: Path, report: EnvReport, recipes: dict[str, Recipe], prebuilt:
             "the file names no version of torch, and no other package that has a recipe",
             f"{hint}collect_env or torch.__config__.show().",
         )
+    if prebuilt and TORCH not in carried.open:
+        report = _with_usual_wheel(report, carried, recipes[TORCH], arch)
     own = Hardware.having(arch, report.gpus, "The machine that was described")
     chosen = _choose_versions(
         carried, report, recipes, own if own.gpu or report.cuda == normalize.NONE else Hardware.example(arch)
@@ -78,6 +80,20 @@ def _drafts(root: Path, report: EnvReport, recipes: dict[str, Recipe], prebuilt:
         yield from runners
         if settings:
             yield from (one.noting(f"its {listing(list(settings))} cannot be used", settings={}) for one in runners)
+
+
+def _with_usual_wheel(report: EnvReport, carried: Carried, torch: Recipe, arch: str) -> EnvReport:
+    """A version without a label is that of the usual index. One from before the catalog is like its oldest."""
+    version = carried.packages.get(TORCH, {}).get("version")
+    if not version:
+        return report
+    if not report.cuda and (release := torch.table.nearest(version)) and (cuda := release.usual_cuda.get(arch)):
+        carried.notes.append(f"it does not say its CUDA, so that is {cuda}")
+        report = replace(report, cuda=cuda)
+    if not report.python and torch.table.is_before(version):
+        carried.notes.append(f"torch {version} is older than the catalog, so check its CUDA and its Python")
+        report = replace(report, python=catalog.presets()["python-of-old-torch"])
+    return report
 
 
 def _choose_versions(

@@ -5,7 +5,7 @@ from typing import Any
 from cigen.bisection.changes import Change
 from cigen.bisection.run import Cause, Result
 from cigen.diagnostics import printable, redact
-from cigen.wording import count
+from cigen.wording import count, listing
 
 
 def text(result: Result) -> str:
@@ -24,6 +24,8 @@ def _cause(cause: Cause) -> str:
     details = [cause.subject, cause.evidence]
     if cause.together_with:
         details.append(f"only together with {', '.join(cause.together_with)}")
+    if cause.brings:
+        details.append(f"it brings another {listing(cause.brings)} with it, and the fault may lie there")
     return "\n    ".join([f"  {cause.change}", *filter(None, details)])
 
 
@@ -32,7 +34,8 @@ def as_json(result: Result) -> dict[str, Any]:
         "result": result.state,
         "judge": result.judge and result.judge.name,
         "causes": [
-            _change(cause.change) | {"evidence": cause.evidence, "together_with": cause.together_with}
+            _change(cause.change)
+            | {"evidence": cause.evidence, "together_with": cause.together_with, "brings": cause.brings}
             for cause in result.causes
         ],
         "suspects": list(map(_change, result.suspects)),

@@ -23,8 +23,9 @@ def text(update: Update, rebuilds: Sequence[Rebuild]) -> str:
     parts = ["No version can move."]
     if update.bumps:
         parts = [table(map(_row, update.bumps), "package", "from", "to", "stacks", ""), tables.rebuilds_text(rebuilds)]
-    if update.held_back:
-        parts.insert(1, printable("\n".join(["Held back:", *(f"  - {line}" for line in update.held_back)])))
+    for title, lines in (("Look at:", update.warnings), ("Held back:", update.held_back)):
+        if lines:
+            parts.insert(1, printable("\n".join([title, *(f"  - {line}" for line in lines)])))
     return "\n\n".join(parts)
 
 
@@ -43,6 +44,7 @@ def as_json(update: Update, rebuilds: Sequence[Rebuild]) -> dict[str, Any]:
             for bump in update.bumps
         ],
         "held_back": update.held_back,
+        "warnings": update.warnings,
         "rebuilds": [{"id": rebuild.build.id, **tables.rebuild_json(rebuild)} for rebuild in rebuilds],
         "expected_wall_seconds": tables.wall_seconds(rebuilds),
     }
@@ -54,6 +56,7 @@ def pull_request(update: Update, rebuilds: Sequence[Rebuild]) -> str:
     sections = [
         ("Versions", markdown.header("Package", "From", "To", "Stacks", ""), versions),
         ("Held back", [], [f"- {code(line)}" for line in update.held_back]),
+        ("Look at", [], [f"- {code(line)}" for line in update.warnings]),
         ("Builds", markdown.header("Build", "What changed", "Expected time"), builds),
     ]
     return markdown.fit(tables.expected(rebuilds), sections, markdown.COMMENT_BYTES)

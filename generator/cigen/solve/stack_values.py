@@ -12,6 +12,7 @@ from cigen.model.reader import ParsedMatrix
 from cigen.model.stack import Stack
 from cigen.plan import expansion, lookup
 from cigen.plan.configuration import Configuration
+from cigen.selector import Facts
 from cigen.solve import dependence, versions
 from cigen.solve.dependence import CUDA, PYTHON
 from cigen.solve.search import Choice, Violation
@@ -60,10 +61,10 @@ class Trial:
         for variable, value in values.items():
             for stack in value.stacks:
                 self._of_stack[stack].append(variable)
-        self._judged: dict[tuple[str, ...], list[tuple[Configuration, Violation]]] = {}
+        self._judged: dict[tuple[str, ...], list[tuple[Facts, Violation]]] = {}
         self.configurations_tried = 0
 
-    def violations(self, choice: Choice, stacks: Collection[str]) -> Iterator[tuple[Configuration, Violation]]:
+    def violations(self, choice: Choice, stacks: Collection[str]) -> Iterator[tuple[Facts, Violation]]:
         for name in stacks:
             own = {variable: choice.get(variable, self._values[variable].current) for variable in self._of_stack[name]}
             key = (name, *own.values())
@@ -71,7 +72,7 @@ class Trial:
                 self._judged[key] = list(self._of(name, own))
             yield from self._judged[key]
 
-    def _of(self, name: str, own: Choice) -> Iterator[tuple[Configuration, Violation]]:
+    def _of(self, name: str, own: Choice) -> Iterator[tuple[Facts, Violation]]:
         stack = self._changed(name, own)
         matrix = self._parsed.matrix.model_copy(update={"stacks": {name: stack}})
         parsed = replace(self._parsed, matrix=matrix, problems=[])
@@ -85,7 +86,12 @@ class Trial:
             named = [package for package in configuration.packages.values() if not package.is_pulled_in]
             missing = [versions.missing_file(configuration, package) for package in named]
             for problem in (*resolution.violations, *filter(None, missing)):
-                yield configuration, Violation(problem, self._variables(problem, configuration) | shaping)
+                yield configuration.facts, Violation(problem, self._variables(problem, configuration) | shaping)
+        for problem in parsed.problems:
+            # An override that no longer applies would lose a flag. An exclusion that no longer does is only reported.
+            if problem.severity == "error" or "override matches no" in problem.message:
+                lost = replace(problem, message=f"{problem.location}: {problem.message}", rule=str(problem.location))
+                yield {"stack": name}, Violation(lost, frozenset(shaping))
 
     def _changed(self, name: str, own: Choice) -> Stack:
         typed = {variable: self._values[variable].node.text for variable in own}

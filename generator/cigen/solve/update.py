@@ -1,15 +1,19 @@
 """The newest versions that a matrix's stacks can move to."""
 
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from packaging.version import Version
 
+from cigen import catalog
 from cigen.model.stack import Package
 from cigen.plan import lookup
 from cigen.plan.configuration import Configuration, ResolvedPackage
 from cigen.plan.project import Plan
+from cigen.resolve.environments import project_name
+from cigen.selector import Facts
 from cigen.solve import stack_values, versions
 from cigen.solve.request import Wish
 from cigen.solve.search import Choice, Search, Violation, obstacles
@@ -31,6 +35,7 @@ class Bump:
 class Update:
     bumps: list[Bump]
     held_back: list[str]
+    warnings: list[str]
 
 
 def of(plan: Plan, wishes: Sequence[Wish], stacks: Collection[str], newer: Newer | None) -> Update:
@@ -72,15 +77,15 @@ class _Updater:
         return package in self.wishes or not self.wishes
 
     @staticmethod
-    def _identity(configuration: Configuration, broken: Violation) -> tuple[str | None, ...]:
+    def _identity(facts: Facts, broken: Violation) -> tuple[str | None, ...]:
         axes = ("stack", "variant", "runner", "python", "cuda")
-        return (broken.problem.rule, broken.problem.severity, *map(configuration.facts.get, axes))
+        return (broken.problem.rule, broken.problem.severity, *map(facts.get, axes))
 
     def judge(self, choice: Choice) -> Iterator[Violation]:
         """What was broken before may stay so. That the catalog ends before a version is only marked."""
-        for configuration, broken in self.trial.violations(choice, self.stacks):
+        for facts, broken in self.trial.violations(choice, self.stacks):
             is_unknown = broken.problem.severity == "warning" and broken.problem.rule.endswith("-unknown")
-            if not is_unknown and self._identity(configuration, broken) not in self.known_before:
+            if not is_unknown and self._identity(facts, broken) not in self.known_before:
                 yield broken
 
     def run(self) -> Update:
@@ -105,7 +110,21 @@ class _Updater:
             better = options[variable][: options[variable].index(new)][::-1]
             if self._is_asked_for(value.subject) and (reasons := obstacles(choice, variable, better, self.judge)):
                 held_back.append(f"{value.subject} {new} in {', '.join(value.stacks)}: {'; '.join(reasons[:2])}")
-        return Update(sorted(bumps, key=lambda bump: bump.value.location), held_back)
+        return Update(sorted(bumps, key=lambda bump: bump.value.location), held_back, list(self._warnings(bumps)))
+
+    def _warnings(self, bumps: list[Bump]) -> Iterator[str]:
+        moved = {bump.value.location for bump in bumps}
+        for value in self.values.values():
+            if (
+                value.location not in moved
+                and (wish := self.wishes.get(value.subject))
+                and not wish.accepts(value.current)
+            ):
+                yield f"{value.subject} {value.current} stays, though it is not {wish}: update never moves one backwards"
+        for stack in sorted({stack for bump in bumps for stack in bump.value.stacks}):
+            for line in self.plan.matrix.stacks[stack].requirements:
+                if project_name(line) in catalog.recipe_names() and re.search("[=<]", line):
+                    yield f"{stack} requires {line}, which may not go with the new versions. Under packages, it would move too"
 
     def _best(self, options: dict[str, list[str]]) -> Choice:
         choice = Search(options, self.judge).best()
