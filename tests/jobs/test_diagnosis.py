@@ -39,7 +39,7 @@ def test_an_error_long_before_the_end_of_a_real_build_is_what_the_job_ends_with(
         }
     )
     ending = project.cigen("build", status=1).stderr.rpartition("cigen: error:")[2]
-    assert "> a.cpp:1:18: error:" in ending and "undeclared_thing" in ending and "unused59" not in ending
+    assert "> a.cpp:1:18: error:" in ending and "undeclared_thing" in ending and ending.count("warning:") < 5
 
 
 @pytest.mark.parametrize(

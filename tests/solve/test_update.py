@@ -161,7 +161,7 @@ def test_an_override_is_not_lost_and_what_else_is_left_behind_is_reported(fleet)
     fleet.append('    exclude: [{torch: "2.10", python: "3.10"}]\n    requirements: [triton==3.6.0]\n')
     said = fleet.json("update", "--check", "--catalog-only", status=1)
     assert ["triton==3.6.0" in said["warnings"][0], "exclusion matches no" in said["warnings"][1]] == [True, True]
-    assert "never moves one backwards" in fleet.cigen("update", "torch==2.9.1", "--catalog-only").stdout
+    assert "never downgrades" in fleet.cigen("update", "torch==2.9.1", "--catalog-only").stdout
     said = fleet.append('    overrides: [{when: {torch: "2.10"}, set: {torch.USE_MPI: true}}]\n').json(
         "update", "torch", "--catalog-only"
     )

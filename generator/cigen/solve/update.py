@@ -120,11 +120,11 @@ class _Updater:
                 and (wish := self.wishes.get(value.subject))
                 and not wish.accepts(value.current)
             ):
-                yield f"{value.subject} {value.current} stays, though it is not {wish}: update never moves one backwards"
+                yield f"{value.subject} {value.current} stays, though it is not {wish}: update never downgrades"
         for stack in sorted({stack for bump in bumps for stack in bump.value.stacks}):
             for line in self.plan.matrix.stacks[stack].requirements:
                 if project_name(line) in catalog.recipe_names() and re.search("[=<]", line):
-                    yield f"{stack} requires {line}, which may not go with the new versions. Under packages, it would move too"
+                    yield f"{stack} requires {line}, which may not fit now. List it under packages, and it moves too"
 
     def _best(self, options: dict[str, list[str]]) -> Choice:
         choice = Search(options, self.judge).best()
