@@ -81,6 +81,15 @@ def test_it_picks_among_the_example_fleet_or_says_why_not(releases, gpu, replies
     assert [words for words in answer if words not in f"{refusal.value.message}\n{refusal.value.hint}"] == []
 
 
+def test_a_login_node_gets_the_cuda_release_whose_id_it_names(releases):
+    name, machine = "train-lts-x86-a100-cu130-py312-cusparselt-on", Machine("x86_64", "3.12", [], [])
+    offered = [release for release in releases if release.configuration == name]
+    assert fitting.choose(offered, machine, is_stack_named=True, is_id_named=True).configuration == name
+    with pytest.raises(Failed, match="no release fits") as refusal:
+        fitting.choose(offered, machine, is_stack_named=True)
+    assert "name this id" in refusal.value.hint
+
+
 def test_it_installs_from_a_url_alone_and_then_tells_what_differs(pair, links, network, tmp_path, monkeypatch):
     pair.wheel("third", links)
     pair.package("leaf", dependencies=["third"]).edit("[base]\n", "[base]\n    build: {label: false}\n")

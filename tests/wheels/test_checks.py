@@ -110,6 +110,12 @@ def test_a_cuda_build_that_left_its_kernels_out_is_refused_unless_its_recipe_nee
     native(project, SHARED, cuda="13.0", recipe={"build": {"device-code": False}}).cigen("build")
 
 
+def test_an_extension_that_became_pure_python_is_refused_with_the_way_out(project):
+    need_cuda()
+    said = refusal(native(project, "true", cuda="13.0", recipe={"build": {"device-code": True}}))
+    assert "no compiled file at all" in said and "build.device-code: false" in said
+
+
 def test_a_wheel_that_the_backend_fetched_is_not_stored_as_our_build(project, tmp_path):
     (tmp_path / "tree/lib").mkdir(parents=True)
     sh("gcc", "-shared", "-xc", "-", "-o", tmp_path / "tree/lib/theirs.so", input="int theirs;")

@@ -60,7 +60,10 @@ def command(
         matches = {r.id: len(comparing.versions(r).items() & installed.items()) for r in releases}
         near = [r for r in releases if (r.facts["arch"], r.facts["python"]) == (machine.arch, machine.python)]
         releases = [r for r in near if matches[r.id] == max(matches[other.id] for other in near)] or releases
-    release = fitting.choose(releases, machine, is_stack_named=bool(stack or selectors or check))
+    is_id_named = check or stack == releases[0].configuration
+    release = fitting.choose(
+        releases, machine, is_stack_named=bool(stack or selectors or check), is_id_named=is_id_named
+    )
     line = f"{PIP_INSTALL} {shlex.quote(f'{remote.marker.url}/{requirements_path(channel, release.configuration)}')}"
     said = {"configuration": release.configuration, "release": release.id, "channel": channel, "line": redact(line)}
     if check:

@@ -98,7 +98,7 @@ def _report(
     if as_json:
         print_json({"channel": channel, "rollbacks": list(map(vars, results))})
     else:
-        rows = [(r.id, r.replaces or "", r.release or "", r.result, r.detail) for r in results]
+        rows = [(r.id, r.replaces or "none", r.release or "none", r.result, r.detail) for r in results]
         click.echo(table(rows, "configuration", f"{channel} had", "to", "result", ""))
     if not dry_run:
         pages.refresh(storage, [r.id for r in results])

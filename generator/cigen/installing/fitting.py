@@ -26,9 +26,11 @@ class Machine:
         return f"{self.arch}, Python {self.python}, {described(self.gpus)}"
 
 
-def choose(releases: Sequence[Release], machine: Machine, *, is_stack_named: bool) -> Release:
+def choose(
+    releases: Sequence[Release], machine: Machine, *, is_stack_named: bool, is_id_named: bool = False
+) -> Release:
     """Raises if none fits, or several fit equally well."""
-    reasons = {release.configuration: _obstacle(release, machine) for release in releases}
+    reasons = {release.configuration: _obstacle(release, machine, is_id_named) for release in releases}
     fitting = [release for release in releases if not reasons[release.configuration]]
     has_cuda = [release for release in releases if release.facts["cuda"] != normalize.NONE]
     if machine.gpus and has_cuda and not is_stack_named:
@@ -56,7 +58,7 @@ def _at_most(lines: list[str]) -> str:
     return "\n".join([*lines[:_MOST_LINES], *more])
 
 
-def _obstacle(release: Release, machine: Machine) -> str | None:
+def _obstacle(release: Release, machine: Machine, is_id_named: bool) -> str | None:
     facts, cuda = release.facts, release.facts["cuda"]
     if facts["arch"] != machine.arch:
         return f"it is for {facts['arch']}"
@@ -65,7 +67,8 @@ def _obstacle(release: Release, machine: Machine) -> str | None:
     if cuda == normalize.NONE:
         return None
     if not machine.gpus:
-        return "it needs a GPU"
+        # A cluster's environments are made on its login node.
+        return None if is_id_named else "it needs a GPU; to take it all the same, name this id"
     if not machine.capabilities:
         return f"it needs a GPU that cigen knows, and the {machine.gpus[0].name} is not one"
     toolkit, driver = catalog.toolkits().get(normalize.series(cuda)), machine.gpus[0].driver

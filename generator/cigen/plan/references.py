@@ -211,7 +211,8 @@ class _Check:
             elif package not in self.matrix.recipes and package not in with_own_source:
                 if not self.parsed.damaged("recipes", package) and not self.parsed.damaged(*map(str, key_path)):
                     otherwise = (
-                        "A plain package of the index belongs in the stack's requirements. Your own needs a source."
+                        "To install it as it is, list it under the stack's requirements. To compile it against torch:"
+                        f"\n  recipes: {{{package}: {{extends: torch-extension, source: {{sdist: {package}}}}}}}"
                     )
                     hint = suggest(package, {*self.matrix.recipes, *catalog.recipe_names()}, otherwise)
                     self.refuse(key_path, f"there is no recipe for {package}", hint, key=True)

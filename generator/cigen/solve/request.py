@@ -7,7 +7,7 @@ from typing import Any
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from cigen import catalog, normalize
+from cigen import normalize
 from cigen.diagnostics import BadInput
 from cigen.wording import quote, suggest
 
@@ -59,8 +59,8 @@ def wishes(words: Iterable[str], known: Iterable[str]) -> tuple[Wish, ...]:
         if not match:
             raise BadInput(f"{quote(word)} is not a package", "Write it like torch, 'torch<2.10' or torch.USE_MPI=on.")
         if (name := normalize.package(match[1])) not in names:
-            otherwise = "" if set(names) <= set(catalog.recipe_names()) else "It must be in a stack."
-            raise BadInput(f"there is no package {name}", suggest(name, names, otherwise))
+            hint = suggest(name, names, "Any other package needs a recipe, and a place in one of your stacks.")
+            raise BadInput(f"there is no package {name}", hint)
         wish = by_name.get(name, Wish(name))
         if flag:
             by_name[name] = replace(wish, flags={**wish.flags, flag[2]: flag[3]}, is_built=True)

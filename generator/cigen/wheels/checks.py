@@ -214,7 +214,13 @@ def _missing_target(code: list[str], target: str, expected: Expectation) -> Prob
 
 def _no_device_code(contents: WheelFiles, expected: Expectation) -> Iterator[Problem]:
     required, targets = expected.recipe.build.device_code, ", ".join(expected.gpu_archs)
-    if required:
+    if required and not contents.binaries:
+        hint = (
+            "Either its build skipped the extension, or this version is pure Python."
+            "\nIn that case, set build.device-code: false in its recipe, or list it under the stack's requirements."
+        )
+        yield defect(f"it has no device code for {targets}, and no compiled file at all", hint=hint)
+    elif required:
         yield defect(f"it has no device code for {targets}")
     elif required is None and expected.observed and (sources := expected.observed.cuda_sources):
         hint = (
