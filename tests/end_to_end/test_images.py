@@ -51,10 +51,11 @@ def test_a_workflow_builds_its_image_with_docker_and_the_quickstart_inside_it(ac
     records = [json.loads(record.read_text()) for record in act.store.glob("latest/*")]
     assert [(r["found"]["image"], r["found"]["gcc"][:2], r["cache"]["misses"]) for r in records] == [(tag, "12", 1)] * 2
 
-    script = "cat /step; echo $CIGEN_IMAGE; python -c 'import saxpy_core' && ls pyproject.toml"
+    script = "cat /step; python -c 'import saxpy_core' && ls pyproject.toml"
     command = [sys.executable, "-m", "cigen", "-C", project.root, "shell", f"saxpy-x86-cpu-cpu-{PY}", "-c", script]
     said = subprocess.run(command, env=os.environ | act.env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-    assert said.stdout == f"a  step\n{tag}\npyproject.toml\n", said.stderr
+    assert said.stdout == "a  step\npyproject.toml\n", said.stderr
+    assert f"Starting {host}/team/builder:{tag}@sha256:" in said.stderr
 
     # ccache comes from a release page, which is out of reach. This is the step that fetches and checks it.
     with tarfile.open(tmp_path / "tool.tar.gz", "w:gz") as archive:

@@ -41,7 +41,7 @@ def test_a_failure_stops_its_dependants_and_ends_with_cause_and_command(pair):
     result = pair.edit("BREAK: false", "BREAK: true").cigen("run", "--json", status=1)
     assert [job["result"] for job in json.loads(result.stdout)["jobs"]] == ["failed", "skipped", "skipped", "skipped"]
     ending = result.stderr.strip().splitlines()[-2:]
-    assert ending == ["   error: the planted fault", f"   To repeat it locally: cigen build {BASE}"]
+    assert ending == ["   > error: the planted fault", f"   To repeat it locally: cigen build {BASE}"]
     assert not list(pair.root.glob(".cigen/store/builds/*"))
 
 

@@ -59,7 +59,7 @@ REFUSED = [
     (changed(('"2.10.0"', '"2.10.0+cu118"')), "", "Write 2.10.0: the stack's cuda"),
     (changed(("flags: {USE_CUSPARSELT", "env: {USE_CUSPARSELT"), (", USE_MPI: false", "")), "", "is a flag of torch"),
     (changed(("flash-attn:", "flash-attention:")), "", "Did you mean flash-attn?"),
-    (changed(("flash-attn:", "numpy:")), "", "belongs in the stack's requirements"),
+    (changed(("flash-attn:", "numpy:")), "", "list it under the stack's requirements"),
     (changed(("memory: 120GB", "memory:120GB")), "", "Put a space after the colon"),
     (FLEET + "    include: [{python: 3.13}]\n", "", "To add a combination"),
     (FLEET + "store: s3:/wheels/store\n", "", "neither a directory nor a bucket"),

@@ -47,7 +47,7 @@ def test_every_library_is_pinned_within_its_range_and_some_job_installs_it():
     [
         ("gate", "cli.ci_control store.s3", "botocore scipy numpy uv github twine jinja2"),
         ("plan", "cli.ci_jobs cli.render store.s3", "scipy numpy uv github twine auditwheel"),
-        ("publish", "cli.ci_jobs cli.ci_release release.server release.provenance", "scipy uv github"),
+        ("publish", "cli.ci_jobs cli.ci_release release.server release.provenance", "scipy github"),
     ],
 )
 def test_a_job_gets_what_it_imports_and_none_of_the_large_libraries_of_others(install, tmp_path, job, modules, lacks):

@@ -58,7 +58,7 @@ def test_a_researcher_finds_a_row_and_copies_a_line_that_installs_on_a_wide_and_
         assert page.locator("tbody:visible").count() == 1
         page.get_by_role("searchbox").fill("")
         row.get_by_text("Install", exact=True).click()
-        row.get_by_role("button", name="Copy the line for pip").click()
+        row.get_by_role("button", name="Copy the line for pip", exact=True).click()
         line = page.evaluate("navigator.clipboard.readText()")
         fits_and_links_hold()
 
