@@ -32,7 +32,8 @@ def test_each_change_runs_exactly_the_jobs_that_it_needs(act, pair, tmp_path):
     everything = {f"build-{BASE}", f"build-{LEAF}", f"test-{APP}", f"test-{SOLO}"}
     assert push() == everything
     pair.write("README.md", "Hello again\n").write("docs/guide.md", "A guide\n").commit()
-    assert act.run(pair, "push").results == dict.fromkeys(["plan", "report", "gate"], "success")
+    idle = act.run(pair, "push")
+    assert idle.results == dict.fromkeys(["plan", "report", "gate"], "success"), idle.log
     pair.write("code.py", "VALUE = 2\n")
     assert push() == {f"build-{LEAF}", f"test-{APP}"}
     pair.append("assert base.VALUE\n", "checks/check.py")

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+import tomli_w
+
 from cigen.model.formats import FORMAT
 from cigen.model.records import Environment, Release, ThirdPartyFiles, Wheel
 from cigen.resolve import environments
@@ -43,8 +45,6 @@ def _without_hash(url: str) -> str:
 
 def pylock_text(release: Release, url: Url, others: ThirdPartyFiles) -> str:
     """As PEP 751 has it."""
-    import tomli_w  # Only the jobs that update a channel install it.
-
     environment, facts = release.environment, release.facts
     packages = [_package(w.name, w.version, {_without_hash(url(w)): w.sha256}) for w in environment.wheels]
     packages += [
