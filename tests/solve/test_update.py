@@ -166,3 +166,27 @@ def test_an_override_is_not_lost_and_what_else_is_left_behind_is_reported(fleet)
         "update", "torch", "--catalog-only"
     )
     assert not said["updates"] and "override matches no configuration" in said["held_back"][0]
+
+
+@pytest.mark.parametrize("bound", [">=90", "==90", "==2.12.7", ">90"])
+def test_a_release_that_is_not_known_is_refused_and_not_called_a_downgrade(fleet, bound):
+    assert (
+        f"no release that is torch{bound}" in fleet.cigen("update", f"torch{bound}", "--catalog-only", status=2).stderr
+    )
+
+
+def test_a_bound_that_a_rule_holds_back_is_not_called_a_downgrade(project):
+    said = project.matrix(MATRIX).json("update", "torch>=2.15", "--catalog-only")
+    assert (
+        said["warnings"] == ["torch 2.9.0 stays, though it is not torch>=2.15: it is held back"] and said["held_back"]
+    )
+
+
+@pytest.mark.parametrize("source", [{"sdist": "mine"}, {"git": "/nowhere/mine"}], ids=["index", "git"])
+def test_without_an_answer_it_does_not_say_that_all_is_up_to_date(project, links, source):
+    stack = {"runner": "box", "python": "3.11", "cuda": "none", "packages": {"mine": "1.0"}}
+    recipes = {"mine": {"source": source}}
+    project.matrix({"runners": {"box": {"arch": "x86_64"}}, "stacks": {"app": stack}, "recipes": recipes})
+    assert project.json("update", "--check", status=1)["unanswered"] == ["mine"]
+    env = {"GITHUB_ACTIONS": "true", "GITHUB_EVENT_NAME": "schedule", "GITHUB_REF": "refs/heads/main"}
+    assert "not known whether mine can move" in project.cigen("ci", "update", env=env, status=1).stderr

@@ -43,6 +43,7 @@ def _proposal(plan: Plan, stack: str) -> Proposal | None:
     trigger = plan.matrix.triggers.update
     prepared = prepare(plan, trigger.packages if trigger else (), [stack])
     if not prepared.update.bumps:
+        prepared.update.require_answers()  # Or an index that is down would close the pull request.
         return None
     contents: dict[str, bytes | None] = {os.path.relpath(p, plan.root): data for p, data in prepared.contents.items()}
     # A new version may need other system packages, and so another image.

@@ -75,6 +75,8 @@ def command(packages: tuple[str, ...], stacks: tuple[str, ...], check: bool, cat
         if check:
             raise Failed(f"{count(len(bumps), 'version')} can move", "Run it without --check.")
         note(f"\nThe matrix is updated. Before you commit it: {Steps(plan).command('render')}")
+    else:
+        prepared.update.require_answers()
 
 
 def _replace(path: Path, content: bytes) -> None:

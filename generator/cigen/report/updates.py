@@ -20,7 +20,7 @@ def _row(bump: Bump) -> tuple[str, ...]:
 
 
 def text(update: Update, rebuilds: Sequence[Rebuild]) -> str:
-    parts = ["No version can move."]
+    parts = ["No version was found that can move." if update.unanswered else "No version can move."]
     if update.bumps:
         parts = [table(map(_row, update.bumps), "package", "from", "to", "stacks", ""), tables.rebuilds_text(rebuilds)]
     for title, lines in (("Look at:", update.warnings), ("Held back:", update.held_back)):
@@ -45,6 +45,7 @@ def as_json(update: Update, rebuilds: Sequence[Rebuild]) -> dict[str, Any]:
         ],
         "held_back": update.held_back,
         "warnings": update.warnings,
+        "unanswered": update.unanswered,
         "rebuilds": [{"id": rebuild.build.id, **tables.rebuild_json(rebuild)} for rebuild in rebuilds],
         "expected_wall_seconds": tables.wall_seconds(rebuilds),
     }

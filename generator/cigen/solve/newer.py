@@ -6,7 +6,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from cigen import normalize
-from cigen.diagnostics import Failed, warn
+from cigen.diagnostics import Failed
 from cigen.model.source import Source
 from cigen.plan import official, placeholders
 from cigen.plan.configuration import Configuration, ResolvedPackage
@@ -16,26 +16,22 @@ _MOST_FROM_THE_INDEX = 10
 
 
 def versions(root: Path, configuration: Configuration, package: ResolvedPackage, after: str) -> list[str]:
-    """Final releases only. A server that cannot be reached gets a warning."""
+    """Final releases only. Raises Failed if there is no answer."""
     python, arch, source = configuration.python, configuration.runner.arch, package.source
-    try:
-        if package.prebuilt:
-            leader = configuration.packages.get(package.recipe.same_index_as or "", package)
-            index = package.prebuilt.index or official.index_of(package, leader, configuration.cuda)
-            options = ["--only-binary", ":all:", *uv.target(python, arch)]
-            if index:
-                options += [
-                    "--index",
-                    placeholders.fill(index, placeholders.of_platform(arch, configuration.cuda, python)),
-                ]
-            return [] if package.prebuilt.wheel else _on_index(configuration.distribution(package), after, *options)
-        assert source
-        if source.sdist:
-            return _on_index(source.sdist, after, "--no-binary", ":all:", *uv.target(python, arch))
-        return _tagged(source, root, after)
-    except Failed as error:
-        warn(f"it is not known whether {package.name} has a release after {after}: {error.message}", error.hint)
-        return []
+    target = uv.target(python, arch)
+    if not python.endswith("t"):  # A listing needs no interpreter, and on a closed network each try takes seconds.
+        target.append("--no-python-downloads")
+    if package.prebuilt:
+        leader = configuration.packages.get(package.recipe.same_index_as or "", package)
+        index = package.prebuilt.index or official.index_of(package, leader, configuration.cuda)
+        options = ["--only-binary", ":all:", *target]
+        if index:
+            options += ["--index", placeholders.fill(index, placeholders.of_platform(arch, configuration.cuda, python))]
+        return [] if package.prebuilt.wheel else _on_index(configuration.distribution(package), after, *options)
+    assert source
+    if source.sdist:
+        return _on_index(source.sdist, after, "--no-binary", ":all:", *target)
+    return _tagged(source, root, after)
 
 
 def _on_index(project: str, after: str, *options: str) -> list[str]:
@@ -47,12 +43,22 @@ def _on_index(project: str, after: str, *options: str) -> list[str]:
         try:
             listing = uv.resolve([wanted], "--no-deps", "--format", "pylock.toml", *options)
         except uv.Unresolvable:
+            if not newer:
+                _require_listed(project, *options)
             break
         version = Version(tomllib.loads(listing)["packages"][0]["version"])
         if version.is_prerelease and not Version(after).is_prerelease:
             break
         newer.append(version.public)
     return newer
+
+
+def _require_listed(project: str, *options: str) -> None:
+    """Offline, or without its login, uv says of a newer version just what it says if there is none."""
+    try:
+        uv.resolve([project], "--no-deps", *options)
+    except uv.Unresolvable as error:
+        raise Failed(f"the index lists no version of {project} at all", error.hint) from None
 
 
 def _tagged(source: Source, root: Path, after: str) -> list[str]:

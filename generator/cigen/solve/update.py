@@ -7,7 +7,8 @@ from functools import cached_property
 
 from packaging.version import Version
 
-from cigen import catalog
+from cigen import catalog, normalize
+from cigen.diagnostics import BadInput, Failed, warn
 from cigen.model.stack import Package
 from cigen.plan import lookup
 from cigen.plan.configuration import Configuration, ResolvedPackage
@@ -18,6 +19,7 @@ from cigen.solve import stack_values, versions
 from cigen.solve.request import Wish
 from cigen.solve.search import Choice, Search, Violation, obstacles
 from cigen.solve.stack_values import Trial, Value
+from cigen.wording import listing
 
 # The versions of a package that are newer than the given one.
 Newer = Callable[[Configuration, ResolvedPackage, str], list[str]]
@@ -36,6 +38,13 @@ class Update:
     bumps: list[Bump]
     held_back: list[str]
     warnings: list[str]
+    unanswered: list[str]
+    """The packages whose index or git remote did not say what it has."""
+
+    def require_answers(self) -> None:
+        if self.unanswered:
+            hint = "Try again, or go by the catalog alone with --catalog-only."
+            raise Failed(f"it is not known whether {listing(self.unanswered)} can move", hint)
 
 
 def of(plan: Plan, wishes: Sequence[Wish], stacks: Collection[str], newer: Newer | None) -> Update:
@@ -48,6 +57,7 @@ class _Updater:
         self.plan = plan
         self.wishes = wishes
         self.newer = newer
+        self.unanswered: list[str] = []
         self.every = stack_values.of_stacks(plan.parsed)
         self.trial = Trial(plan.parsed, plan.lock, self.every)
         movable = {v: value for v, value in self.every.items() if v in self.users and set(value.stacks) & set(stacks)}
@@ -97,10 +107,8 @@ class _Updater:
         # No rule has seen a version beyond the catalog. So only what has come to the catalog's end goes further.
         for variable, value in self.values.items():
             newest = max([value.current, *known[variable]], key=Version)
-            if self.newer and Version(choice[variable]) == Version(newest) and self._is_asked_for(value.subject):
-                options[variable] = self._options(
-                    variable, [*self.newer(*self.users[variable], newest), *known[variable]]
-                )
+            if Version(choice[variable]) == Version(newest) and self._is_asked_for(value.subject):
+                options[variable] = self._options(variable, [*self._beyond(variable, newest), *known[variable]])
         choice = self._best(options)
         bumps, held_back = [], []
         for variable, value in self.values.items():
@@ -110,17 +118,36 @@ class _Updater:
             better = options[variable][: options[variable].index(new)][::-1]
             if self._is_asked_for(value.subject) and (reasons := obstacles(choice, variable, better, self.judge)):
                 held_back.append(f"{value.subject} {new} in {', '.join(value.stacks)}: {'; '.join(reasons[:2])}")
-        return Update(sorted(bumps, key=lambda bump: bump.value.location), held_back, list(self._warnings(bumps)))
+        warnings = [*self._unmet(choice, options), *self._left_behind(bumps)]
+        return Update(sorted(bumps, key=lambda bump: bump.value.location), held_back, warnings, self.unanswered)
 
-    def _warnings(self, bumps: list[Bump]) -> Iterator[str]:
-        moved = {bump.value.location for bump in bumps}
-        for value in self.values.values():
-            if (
-                value.location not in moved
-                and (wish := self.wishes.get(value.subject))
-                and not wish.accepts(value.current)
-            ):
-                yield f"{value.subject} {value.current} stays, though it is not {wish}: update never downgrades"
+    def _beyond(self, variable: str, newest: str) -> list[str]:
+        name = self.values[variable].subject
+        try:
+            return self.newer(*self.users[variable], newest) if self.newer else []
+        except Failed as error:
+            if name not in self.unanswered:
+                warn(f"it is not known whether {name} has a release after {newest}: {error.message}", error.hint)
+                self.unanswered.append(name)
+            return []
+
+    def _unmet(self, choice: Choice, options: dict[str, list[str]]) -> Iterator[str]:
+        """Raises for a bound above a package's version that no release is known to meet."""
+        for name, wish in self.wishes.items():
+            own = {variable: value for variable, value in self.values.items() if value.subject == name}
+            is_known = any(wish.accepts(version) for variable in own for version in options[variable])
+            for variable, value in own.items():
+                if wish.accepts(choice[variable]):
+                    continue
+                if _is_below(wish, value.current):
+                    yield f"{name} {value.current} stays, though it is not {wish}: update never downgrades"
+                elif is_known:
+                    yield f"{name} {value.current} stays, though it is not {wish}: it is held back"
+                elif name not in self.unanswered:
+                    hint = "It looks beyond the catalog only from its newest version, and not with --catalog-only."
+                    raise BadInput(f"update knows no release that is {wish}", hint)
+
+    def _left_behind(self, bumps: list[Bump]) -> Iterator[str]:
         for stack in sorted({stack for bump in bumps for stack in bump.value.stacks}):
             for line in self.plan.matrix.stacks[stack].requirements:
                 if project_name(line) in catalog.recipe_names() and re.search("[=<]", line):
@@ -144,6 +171,13 @@ class _Updater:
             # A stack that lists several versions means to keep them apart.
             newer = {t for t in newer if Version(t).release[:2] == current.release[:2] and Version(t) < min(later)}
         return sorted([value.current, *newer], key=Version, reverse=self._is_asked_for(value.subject))
+
+
+def _is_below(wish: Wish, version: str) -> bool:
+    """Whether it takes only what is older."""
+    failed = (clause for clause in wish.specifier if not clause.contains(version, prereleases=True))
+    bounds = (normalize.number(c.version.removesuffix(".*")) for c in failed if c.operator not in ("!=", ">"))
+    return any(bound and bound <= Version(version) for bound in bounds)
 
 
 def _follows_version(package: ResolvedPackage) -> bool:
