@@ -126,6 +126,29 @@ CASES = {
         ["requests[socks]==2.32.3"],
         ["lib: its URL", "older than the catalog"],
     ),
+    "private index": (
+        PYPROJECT.replace('helpers = {path = "../helpers"}', 'helpers = {index = "corp"}').replace(
+            "sources = {", """sources = {rich = [{index = "mac", marker = "sys_platform == 'darwin'"}], """
+        ),
+        ("x86_64", "12.8", "3.13"),
+        {"torch": "2.8.0", "flash-attn": "2.8.3.post2"},
+        ["rich>=13"],
+        ["helpers: it comes from the index corp"],
+    ),
+    "poetry's private index": (
+        POETRY.replace('rich = "*"', 'helpers = {version = "1.0", source = "corp"}'),
+        ("x86_64", "12.6", "3.11"),
+        {"torch": "2.6.0"},
+        ["einops<0.9,>=0.8.0", "numpy<3,>=2.0"],
+        ["helpers==1.0: it comes from the index corp"],
+    ),
+    "a wheel's python": (
+        "torch==2.9.1\nflash-attn @ https://example.com/flash_attn-2.8.3+cu12torch2.9-cp310-cp310-linux_x86_64.whl\n",
+        ("x86_64", "12.8", "3.10"),
+        {"torch": "2.9.1", "flash-attn": "2.8.3"},
+        [],
+        [],
+    ),
     "padded": (PADDED, ("aarch64", "13.0", "3.13"), {"torch": "2.11.0"}, ["numpy==2.2.6"], ["nvidia-nccl-cu13", "mkl"]),
     "export": (EXPORT, ("aarch64", "13.0", "3.11"), {"torch": "2.9.1"}, [], ["zlib"]),
 }
@@ -167,3 +190,8 @@ def test_a_file_from_windows_or_a_chat_gives_the_same_matrix(project, case):
 )
 def test_a_broken_file_is_refused(project, text, words):
     assert words in project.write("said", text).cigen("init", "--from", project.root / "said", status=2).stderr
+
+
+def test_a_pin_that_forces_a_build_of_torch_says_so(project):
+    said = project.write("said", "torch==2.9.1\ntorchvision==0.20.0\n").json("init", "--from", project.root / "said")
+    assert any(note.startswith("torch is built from source") and "torchvision 0.20.0" in note for note in said["notes"])

@@ -74,6 +74,9 @@ def of(listed: Listed, recipes: Mapping[str, Recipe], *, prebuilt: bool) -> Carr
             carried.leave(requirement, "it installs packages, and is no part of a stack")
         elif "+" in (pinned(requirement) or ""):
             carried.leave(requirement, "it is someone's own build, which no index has")
+        elif index := listed.indexes.get(name):
+            reason = f"it comes from the index {index}, and elsewhere its name may be a stranger's"
+            carried.leave(requirement, f"{reason}; add it to `requirements` once uv is configured with that index")
         else:
             carried.requirements.append(str(requirement))
     for package in list(carried.packages):

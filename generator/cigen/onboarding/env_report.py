@@ -11,6 +11,7 @@ from packaging.specifiers import SpecifierSet
 from cigen import normalize
 from cigen.diagnostics import BadInput
 from cigen.onboarding import listed as listing
+from cigen.onboarding import pyproject
 from cigen.onboarding.listed import Listed, pinned
 from cigen.plan.gpus import Gpu
 
@@ -63,6 +64,8 @@ def read(content: bytes) -> EnvReport:
     settings = dict(re.findall(r"\b([A-Z][A-Z_0-9]+)=([\w.]*)", first(r"(?s)Build settings:(.*?)(?:\n\n|\Z)") or ""))
     if _OF_A_REPORT.search(text):
         _packages_of_report(lines, listed, first(r"PyTorch version: (\d\S*)"), settings.get("TORCH_VERSION"))
+    elif pyproject.TABLE.search(whole):
+        pyproject.read(whole, listed)
     else:
         listing.read(whole, listed)
     driver = first(r"Nvidia driver version: ([0-9]{3,4}(?:\.[0-9]{1,3}){0,2})\b") or ""

@@ -1,11 +1,10 @@
-"""The packages that a file lists: a requirements.txt, pip's or conda's list, an environment.yml or a pyproject.toml.
+"""The packages that a file lists: a requirements.txt, pip's or conda's list, or an environment.yml.
 
 Each line becomes an entry, or a setting, or is left out with a reason.
 """
 
 import json
 import re
-import tomllib
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,7 +21,7 @@ from cigen.model import document
 _NAME = r"[A-Za-z0-9][\w.-]*"
 _COLUMNS = re.compile(rf"({_NAME}) (v?[0-9][\w.+!]*)(?: (\S+).*)?")
 _CONDA = re.compile(rf"(?:\S+::)?({_NAME}|_\S+?) ?(?:(==?| )([0-9][\w.*+!]*)(?:[= ](\S+))?|([<>!~].*))?")
-_LOCAL = "it is a folder of that machine; add it as a package with `source: {path: ...}`"
+LOCAL = "it is a folder of that machine; add it as a package with `source: {path: ...}`"
 _TABLE_HEAD = re.compile(r"Package Version.*|[- ]+|```\w*|\$ .*|\[notice\].*")
 
 
@@ -31,6 +30,8 @@ class Listed:
     requirements: dict[str, Requirement] = field(default_factory=dict)
     left_out: dict[str, list[str]] = field(default_factory=dict)
     """Lines, by the reason."""
+    indexes: dict[str, str] = field(default_factory=dict)
+    """The name of the index, for each project that the file ties to one."""
     python: SpecifierSet | None = None
     cuda: str | None = None
     arch: str | None = None
@@ -42,7 +43,7 @@ class Listed:
         """What a file says twice of one project adds up, unless the two are for different machines."""
         name = canonicalize_name(requirement.name)
         first = self.requirements.setdefault(name, requirement)
-        if requirement.marker and not requirement.marker.evaluate(_linux(self)):
+        if requirement.marker and not requirement.marker.evaluate(linux(self)):
             self.leave(requirement, "its marker is for another platform or Python")
             if first is requirement:
                 del self.requirements[name]
@@ -59,7 +60,7 @@ class Listed:
                 first.specifier &= requirement.specifier
 
 
-def _linux(listed: Listed) -> dict[str, str]:
+def linux(listed: Listed) -> dict[str, str]:
     python = python_for(listed.python) or catalog.presets()["pythons"][0]
     system = {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix"}
     versions = {"python_version": python, "python_full_version": f"{python}.99"}
@@ -87,9 +88,7 @@ def _is_same_release(first: Requirement, second: Requirement) -> bool:
 
 def read(text: str, listed: Listed) -> None:
     """Whichever kind of file it is."""
-    if re.search(r"^\[(project|tool\.poetry|build-system|dependency-groups)[].]", text, re.MULTILINE):
-        _pyproject(text, listed)
-    elif re.search(r"^dependencies *:", text, re.MULTILINE):
+    if re.search(r"^dependencies *:", text, re.MULTILINE):
         _environment(text, listed)
     elif pairs := _pips_json(text):
         for name, version in pairs:
@@ -117,14 +116,14 @@ def pip_line(typed: str, listed: Listed) -> None:
         return
     if columns := _COLUMNS.fullmatch(line):
         if columns[3] and columns[3].startswith("/"):
-            listed.leave(line, _LOCAL)
+            listed.leave(line, LOCAL)
             return
         line = f"{columns[1]}=={columns[2]}"
     line, _, options = line.partition(" --")
     try:
         requirement = Requirement(_named(line))
     except InvalidRequirement:
-        listed.leave(typed, _LOCAL if line.startswith((".", "/", "file:")) else "it is not a requirement with a name")
+        listed.leave(typed, LOCAL if line.startswith((".", "/", "file:")) else "it is not a requirement with a name")
         return
     if requirement.url and requirement.url.startswith("file:"):
         if not (version := wheel_version(requirement.url)):
@@ -138,9 +137,9 @@ def pip_line(typed: str, listed: Listed) -> None:
 
 def _of_option(line: str) -> str:
     if re.match(r"-[rc]|--(requirement|constraint)", line):
-        return "it names another file; give both at once, as in `cat A B | cigen init --from -`"
+        return "it names another file; put that file's lines in its place"
     if re.match(r"-e|--editable", line):
-        return _LOCAL
+        return LOCAL
     if re.match(r"-[if]|--(extra-|no-)?index|--find-links|--trusted-host", line):
         return "cigen finds PyTorch's wheels itself, and all else on the index that uv is configured with"
     return "it is an option of pip"
@@ -167,6 +166,8 @@ def _hints_in_url(line: str, listed: Listed) -> None:
         listed.cuda = listed.cuda or normalize.cuda(tag[1])
     if arch := re.search(r"linux\w*_(x86_64|aarch64)\S*\.whl", line):
         listed.arch = listed.arch or arch[1]
+    if listed.python is None and ";" not in line and (python := re.search(r"-cp3(\d+)-cp3\d+-\S+\.whl", line)):
+        listed.python = SpecifierSet(f"==3.{python[1]}.*")
 
 
 def conda_line(line: str, listed: Listed) -> None:
@@ -212,92 +213,3 @@ def _environment(text: str, listed: Listed) -> None:
             conda_line(" ".join(str(entry).split()), listed)
     for key in data.keys() - {"dependencies"}:
         listed.leave(key, "it is a setting of conda")
-
-
-def _pyproject(text: str, listed: Listed) -> None:
-    try:
-        data = tomllib.loads(text)
-        project, poetry, uv = (
-            data.get("project", {}),
-            *(data.get("tool", {}).get(name, {}) for name in ("poetry", "uv")),
-        )
-        if wanted := project.get("requires-python"):
-            listed.python = SpecifierSet(wanted)
-        for index in (*uv.get("index", ()), *poetry.get("source", ())):
-            pip_line(f"--index-url {index.get('url', index.get('name'))}", listed)
-        for line in project.get("dependencies", ()):
-            pip_line(line, listed)
-        for name, given in poetry.get("dependencies", {}).items():
-            _of_poetry(name, given, listed)
-        for name, source in uv.get("sources", {}).items():
-            _from_elsewhere(name, source, listed)
-        groups = {**project.get("optional-dependencies", {}), **data.get("dependency-groups", {})}
-        groups |= {name: group.get("dependencies", {}) for name, group in poetry.get("group", {}).items()}
-        groups["dev-dependencies"] = [*poetry.get("dev-dependencies", ()), *uv.get("dev-dependencies", ())]
-        for group, lines in groups.items():
-            for line in lines:
-                listed.leave(line, f"it is in the optional group {group}")
-        for line in data.get("build-system", {}).get("requires", ()):
-            listed.leave(line, "it builds the project itself, which `cigen init --preset project` starts from")
-        for key in ("constraint-dependencies", "override-dependencies"):
-            for line in uv.get(key, ()):
-                listed.leave(line, f"it is among uv's {key}")
-    except (
-        tomllib.TOMLDecodeError,
-        InvalidSpecifier,
-        InvalidRequirement,
-        AttributeError,
-        TypeError,
-        RecursionError,
-    ) as error:
-        raise BadInput(f"the file is not a valid pyproject.toml: {error}") from None
-
-
-def _of_poetry(name: str, given: Any, listed: Listed) -> None:
-    table = given if isinstance(given, dict) else {"version": given}
-    if isinstance(given, list) or table.get("optional"):
-        listed.leave(name, "it is optional, or differs by platform")
-        return
-    bounds = _poetry_bounds(table.get("version", "*"))
-    if name == "python":
-        listed.python = SpecifierSet(bounds)
-        return
-    extras = f"[{','.join(table['extras'])}]" if table.get("extras") else ""
-    pythons = _poetry_bounds(table.get("python", "*"))
-    if table.get("platform", "linux") != "linux" or not SpecifierSet(pythons).contains(
-        _linux(listed)["python_full_version"]
-    ):
-        listed.leave(name, "it is for another platform or Python")
-        return
-    pip_line(f"{name}{extras}{bounds}" + (f" ; {table['markers']}" if "markers" in table else ""), listed)
-    _from_elsewhere(name, table, listed)
-
-
-def _poetry_bounds(typed: str) -> str:
-    """Of several alternatives, the last."""
-    clauses = re.split(r",|(?<=[\d*]) +(?=[<>!=])", typed.rpartition("|")[2])
-    return ",".join(map(_poetry_clause, filter(str.strip, clauses)))
-
-
-def _poetry_clause(typed: str) -> str:
-    clause = typed.replace(" ", "")
-    if not (match := re.fullmatch(r"([~^])([0-9.]+)", clause)):
-        return "" if clause == "*" else re.sub(r"^=?(?=\d)", "==", clause)
-    parts = list(normalize.parts(match[2].rstrip(".")))
-    first_not_zero = next((place for place, part in enumerate(parts) if part), len(parts) - 1)
-    place = first_not_zero if match[1] == "^" else min(1, len(parts) - 1)
-    return f">={match[2]},<{'.'.join(map(str, [*parts[:place], parts[place] + 1]))}"
-
-
-def _from_elsewhere(name: str, source: Any, listed: Listed) -> None:
-    project = canonicalize_name(name)
-    if not isinstance(source, dict) or project not in listed.requirements:
-        return
-    if "git" in source:
-        ref = next((f"@{source[key]}" for key in ("rev", "tag", "branch") if key in source), "")
-        inside = f"#subdirectory={source['subdirectory']}" if "subdirectory" in source else ""
-        listed.requirements[project] = Requirement(f"{name} @ git+{source['git']}{ref}{inside}")
-    elif "url" in source:
-        listed.requirements[project] = Requirement(f"{name} @ {source['url']}")
-    elif source.keys() & {"path", "workspace"}:
-        listed.leave(listed.requirements.pop(project), _LOCAL)

@@ -33,6 +33,9 @@ def match(root: Path, report: EnvReport) -> Draft:
     drafts = list(_drafts(root, report, recipes, prebuilt=True)) if is_official else []
     drafts += _drafts(root, report, recipes, prebuilt=False)
     nearest = drafting.best(root, drafts)
+    if is_official and TORCH in nearest.packages and "prebuilt" not in nearest.packages[TORCH]:
+        why = [f", since {problem.message}" for problem in drafts[0].problems(root)]
+        nearest = nearest.noting(f"torch is built from source, which takes hours{''.join(why[:1])}")
     if report.settings and TORCH in nearest.packages:
         nearest = _with_flags(root, nearest, report, recipes[TORCH])
     return replace(nearest, notes=tuple(map(redact, (*nearest.notes, *nearest.left_out))))
@@ -45,7 +48,7 @@ def _drafts(root: Path, report: EnvReport, recipes: dict[str, Recipe], prebuilt:
         hint = "Give it a requirements.txt, an environment.yml, a pyproject.toml, or the output of pip freeze, "
         raise BadInput(
             "the file names no version of torch, and no other package that has a recipe",
-            f"{hint}collect_env or torch.__config__.show().",
+            f"{hint}collect_env or torch.__config__.show(), with one of those. Otherwise, use --preset.",
         )
     if prebuilt and TORCH not in carried.open:
         report = _with_usual_wheel(report, carried, recipes[TORCH], arch)
