@@ -138,6 +138,8 @@ def test_a_refusal_names_only_the_wishes_that_conflict_and_the_nearest_that_work
     ("arguments", "words"),
     [
         (["trch"], "Did you mean torch?"),
+        (["pytorch"], "Did you mean torch?"),
+        (["--cuda=13.0", "torch==2.9.1+cu128"], "13.0 and 12.8"),
         (["torch>>2"], "not a valid version specifier"),
         (["torch.USE_MP=on"], "Did you mean USE_MPI?"),
         (["--gpu=z9000", "torch"], "knows no GPU z9000"),
@@ -174,3 +176,13 @@ def test_without_options_it_is_for_this_machine_or_for_the_runners_of_even_a_bro
 )
 def test_validate_says_with_which_versions_a_refused_stack_would_pass(fleet, old, new, hint):
     assert f"train would pass every rule with {hint}." in fleet.edit(old, new).cigen("validate", status=2).stderr
+
+
+@pytest.mark.parametrize(("label", "cuda"), [("cu128", "12.8"), ("cpu", "none")])
+def test_a_wheels_label_chooses_the_cuda(project, label, cuda):
+    assert suggested(project, "--gpu=h100", f"torch==2.9.1+{label}")[0].cuda == cuda
+
+
+def test_each_of_several_gpus_gets_what_runs_on_it(project):
+    stacks = project.json("suggest", "--gpu=v100", "--gpu=h100", "torch")["matrix"]["stacks"]
+    assert {stack["runner"]: stack["cuda"][:2] for stack in stacks.values()} == {"x86-v100": "12", "x86-h100": "13"}

@@ -10,7 +10,7 @@ from cigen.solve.conflict import Conflict
 
 @click.command("suggest")
 @click.argument("packages", nargs=-1, required=True, metavar="PACKAGE[SPECIFIER]...")
-@click.option("--gpu", metavar="MODEL", help="Such as h100, or none.")
+@click.option("--gpu", "gpus", multiple=True, metavar="MODEL", help="Such as h100, or none. Repeat it for several.")
 @click.option("--driver", metavar="VERSION", help="The NVIDIA driver, such as 550.")
 @click.option("--arch", metavar="ARCH", help="x86_64 or aarch64.")
 @click.option("--python", metavar="VERSION", help="[default: 3.12 if that works]")
@@ -19,7 +19,7 @@ from cigen.solve.conflict import Conflict
 @project_options
 def command(
     packages: tuple[str, ...],
-    gpu: str | None,
+    gpus: tuple[str, ...],
     driver: str | None,
     arch: str | None,
     python: str | None,
@@ -38,11 +38,11 @@ def command(
     """
     root, matrix = project_location()
     wishes = request.wishes(packages, catalog.recipe_names())
-    wanted = request.Request(wishes, "", {}, python and normalize.python(python), cuda and normalize.cuda(cuda))
+    wanted = request.Request(wishes, "", {}, python and normalize.python(python), request.toolkit(packages, cuda))
     has_project = matrix != DEFAULT_MATRIX or any((root / matrix).glob("[!.]*.[yY]*[mM][lL]"))
-    fleet = suggested.of_project(root, matrix) if has_project and not (gpu or driver or arch) else None
+    fleet = suggested.of_project(root, matrix) if has_project and not (gpus or driver or arch) else None
     try:
-        answer = suggested.answer(fleet or suggested.of_options(arch, gpu, driver), wanted)
+        answer = suggested.answer(fleet or suggested.of_options(arch, gpus, driver), wanted)
     except Conflict as refusal:
         if as_json:
             print_json(

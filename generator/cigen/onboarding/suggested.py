@@ -53,7 +53,13 @@ class Answer:
         return f"{comments}\n{emit.dump(self.data())}".lstrip()
 
 
-def of_options(arch: str | None, gpu: str | None, driver: str | None) -> Fleet:
+def of_options(arch: str | None, gpus: Sequence[str], driver: str | None) -> Fleet:
+    runners = [_runner(arch, gpu, driver) for gpu in gpus] or [_runner(arch, None, driver)]
+    targets = {runner_name(own["arch"], own.get("gpu")): own for own in runners}
+    return Fleet({"runners": {name: emit.Flow(own) for name, own in targets.items()}}, targets)
+
+
+def _runner(arch: str | None, gpu: str | None, driver: str | None) -> dict[str, str]:
     """What is not given is this machine's; but its driver says nothing of another GPU."""
     if gpu is None:
         if gpus := hardware.gpus():
@@ -67,8 +73,7 @@ def of_options(arch: str | None, gpu: str | None, driver: str | None) -> Fleet:
             own["arch"] = "aarch64"
         if driver:
             own["driver"] = normalize.driver(driver)
-    name = runner_name(own["arch"], own.get("gpu"))
-    return Fleet({"runners": {name: emit.Flow(own)}}, {name: own})
+    return own
 
 
 def of_project(root: Path, matrix_path: Path) -> Fleet | None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from cigen import normalize
+from cigen import catalog, normalize
 from cigen.diagnostics import BadInput
 from cigen.wording import quote, suggest
 
@@ -59,7 +59,8 @@ def wishes(words: Iterable[str], known: Iterable[str]) -> tuple[Wish, ...]:
         if not match:
             raise BadInput(f"{quote(word)} is not a package", "Write it like torch, 'torch<2.10' or torch.USE_MPI=on.")
         if (name := normalize.package(match[1])) not in names:
-            hint = suggest(name, names, "Any other package needs a recipe, and a place in one of your stacks.")
+            meant = catalog.conda_names()["other"].get(name, name)
+            hint = suggest(meant, names, "Any other package needs a recipe, and a place in one of your stacks.")
             raise BadInput(f"there is no package {name}", hint)
         wish = by_name.get(name, Wish(name))
         if flag:
@@ -67,6 +68,15 @@ def wishes(words: Iterable[str], known: Iterable[str]) -> tuple[Wish, ...]:
         else:
             by_name[name] = replace(wish, specifier=wish.specifier & _specifier(match[2]))
     return tuple(by_name.values())
+
+
+def toolkit(words: Iterable[str], named: str | None) -> str | None:
+    """The one that is named, or else the one of a label such as +cu124."""
+    labels = sorted(set(re.findall(r"\+(cpu|cu\d+)\b", " ".join(words))))
+    toolkits = [normalize.cuda(text) for text in (named, *labels) if text]
+    if len(set(map(normalize.cuda_tag, toolkits))) > 1:
+        raise BadInput(f"a stack has one CUDA, and this asks for {' and '.join(dict.fromkeys(toolkits))}")
+    return toolkits[0] if toolkits else None
 
 
 def _specifier(text: str) -> SpecifierSet:
