@@ -91,7 +91,9 @@ def test_a_jobs_log_is_stored_without_secrets_and_gc_keeps_the_last(pair, monkey
     assert len(stored) == 2 and not any(b"hunter2" in gzip.decompress(file.read_bytes()) for file in stored)
     pair.cigen("gc", "--min-age", "0s", "--delete")
     assert [file.exists() for file in sorted(stored)] == [False, True]
-    assert "there is no log" in pair.cigen("logs", APP, "--job", "bench", status=1).stderr
+    for name in (APP, f"test-{APP}"):
+        refusal = pair.cigen("logs", name, "--job", "bench", status=1).stderr
+        assert f"there is no bench log of {APP}" in refusal and "choose from test" in refusal
     assert "none from run 7" in pair.cigen("logs", APP, "--run", "7", status=1).stderr
 
 

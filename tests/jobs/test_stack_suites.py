@@ -100,3 +100,8 @@ def test_slurm_provides_the_nodes(pair, tmp_path):
         command = [*private.prefix, sys.executable, "-m", "cigen", "-C", pair.root, "test"]
         done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0 and "1: node 1 has met the other" in done.stderr, done.stderr
+
+
+def test_a_module_that_the_suite_does_not_list_is_explained(pair):
+    in_stack(pair.write("lab/mine.py", ""), test={"mine": "python -m lab.mine"})
+    assert "A suite sees only the files" in pair.cigen("run", status=1).stderr

@@ -50,6 +50,8 @@ def command(
       cigen install train --index https://wheels.example.com
       cigen install train --index https://wheels.example.com --check
     """
+    if stack and "@" in stack:
+        raise BadInput(f"install takes no @, as in {stack}", "Name the channel with --channel.")
     target, remote = Target.find(python), Remote(url)
     channel = channel or remote.marker.channels[-1]
     offers, gpus = _wanted(remote, channel, stack, selectors), hardware.gpus()
@@ -67,6 +69,7 @@ def command(
     line = f"{PIP_INSTALL} {shlex.quote(f'{remote.marker.url}/{requirements_path(channel, release.configuration)}')}"
     said = {"configuration": release.configuration, "release": release.id, "channel": channel, "line": redact(line)}
     if check:
+        note(f"Checking {target.python}{'' if target.is_chosen else ', since no environment is active'}")
         _check(release, target, said, as_json=as_json)
         return
     installs = target.is_chosen and not only_print
@@ -111,4 +114,6 @@ def _check(release: Release, target: Target, said: dict[str, str], *, as_json: b
         click.echo(printable(f"The environment is {name}{f', with {listing(added, 10)} added' if added else ''}."))
     if differences:
         hint = "To make it that release again, run the command without --check."
+        if not target.is_chosen:
+            hint = "Activate the one that you mean, or name it with --python."
         raise Failed(f"the environment differs from {name} in {count(len(differences), 'package')}", hint)

@@ -13,7 +13,7 @@ from cigen.diagnostics import Failed, note, printable, redact, secret_values
 from cigen.jobs.event import Event
 from cigen.plan.naming import job_id
 from cigen.store import job_logs
-from cigen.wording import suggest
+from cigen.wording import listing, suggest
 
 _KINDS = ("build", "test", "bench", "publish", "image", "shard")
 
@@ -38,12 +38,17 @@ def command(name: str, kind: str | None, run: int | None, pull_request: int | No
     store = (replace(storage, scratch=Event(pull_request=pull_request).scratch) if pull_request else storage).store
     store.reach()
     known = job_logs.jobs(store)
+    if kind and name in known:  # A job's whole id, which says its kind itself.
+        name = name.partition("-")[2]
     wanted = [job_id(kind, name)] if kind else [*(job_id(each, name) for each in _KINDS), name]
     job = next((job for job in wanted if job in known), None)
     logs = [log for log in job_logs.listed(store.backend, store.project, job) if run in (None, log.run)] if job else []
     if not logs:
         hint = f"The store has none from run {run}." if job else suggest(wanted[0], known)
-        raise Failed(f"there is no log of {name}", f"{hint}\nA pull request's logs need --pull-request.".strip())
+        if not job and (kinds := [each for each in _KINDS if job_id(each, name) in known]):
+            hint = f"With --job, choose from {listing(kinds)}."
+        missing = f"there is no {f'{kind} log' if kind else 'log'} of {name}"
+        raise Failed(missing, f"{hint}\nA pull request's logs need --pull-request.".strip())
     log, secrets = logs[-1], secret_values()
     ended = datetime.fromtimestamp(log.nanoseconds / 1e9, UTC)
     note(f"{job}, {f'in run {log.run}' if log.run else 'run by hand'}, ended {ended:%Y-%m-%d %H:%M} UTC")

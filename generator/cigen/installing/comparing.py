@@ -48,7 +48,10 @@ class Target:
         program = str(Path(chosen, "bin/python")) if chosen and Path(chosen).is_dir() else chosen or "python3"
         if not (python := shutil.which(program)):
             raise BadInput(f"there is no Python at {program}", "Activate an environment, or name one with --python.")
-        version, folders = json.loads(process.output([python, "-I", "-c", _DESCRIBE]).splitlines()[-1])
+        try:
+            version, folders = json.loads(process.output([python, "-I", "-c", _DESCRIBE]).strip().rpartition("\n")[2])
+        except ValueError:
+            raise BadInput(f"{python} is not a Python") from None
         return cls(str(Path(python).absolute()), version, folders, bool(chosen))
 
     def installed(self) -> dict[str, Distribution]:

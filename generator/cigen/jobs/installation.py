@@ -144,7 +144,7 @@ class Installation:
                 ) from None
             if command.nodes > 1 and (trouble := nodes.LAUNCH_FAILED.search(f"{error.message}\n{error.tail}")):
                 raise WrongRunner(f"its nodes could not be started: {trouble[0]}", error.tail) from None
-            if "No such file" in error.tail or "not found" in error.tail:
+            if any(words in error.tail for words in ("No such file", "not found", "No module named")):
                 error.hint += _WHAT_A_SUITE_SEES
             for name in filter(self._is_withheld, self.prepared):
                 if name in error.tail:
