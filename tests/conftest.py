@@ -23,6 +23,8 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 os.environ["PATH"] = os.pathsep.join([f"{sys.prefix}/bin", str(REPOSITORY / ".tools/bin"), os.environ["PATH"]])
+# pyenv's shims start several shells each time that uv looks for a Python.
+os.environ["PATH"] = re.sub(r"[^:]*/\.pyenv/shims", f"{sys.base_prefix}/bin", os.environ["PATH"])
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # The tests start thousands of processes.
 USUAL_ENVIRONMENT = dict(os.environ)
 PINS = [line.partition(" --hash")[0] for line in catalog.CONSTRAINTS.read_text().splitlines()]
@@ -168,7 +170,9 @@ def gpu(tmp_path, monkeypatch):
 @cache
 def with_bytecode(uv_cache):
     """Each job installs cigen again, and would spend most of its time compiling the same libraries."""
-    sh("uv", "pip", "install", "--python", sys.executable, "--target", uv_cache.with_name("libraries"), *PINS)
+    # With hashes, as a job does, or uv would unpack each wheel a second time for it.
+    target = ["--python", sys.executable, "--target", uv_cache.with_name("libraries")]
+    sh("uv", "pip", "install", *target, "--require-hashes", "--requirements", catalog.CONSTRAINTS)
     unused = re.compile("/(scipy|numpy|torch|sympy|networkx|tests|docutils|lexers|scripts)/")
     for archive in uv_cache.glob("archive-*"):
         compileall.compile_dir(archive, rx=unused, quiet=2)
