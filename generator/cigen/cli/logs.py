@@ -40,14 +40,18 @@ def command(name: str, kind: str | None, run: int | None, pull_request: int | No
     known = job_logs.jobs(store)
     if kind and name in known:  # A job's whole id, which says its kind itself.
         name = name.partition("-")[2]
-    wanted = [job_id(kind, name)] if kind else [*(job_id(each, name) for each in _KINDS), name]
+    by_kind = {each: job_id(each, name) for each in _KINDS}
+    wanted = [by_kind[kind]] if kind else [*by_kind.values(), name]
     job = next((job for job in wanted if job in known), None)
     logs = [log for log in job_logs.listed(store.backend, store.project, job) if run in (None, log.run)] if job else []
     if not logs:
-        hint = f"The store has none from run {run}." if job else suggest(wanted[0], known)
-        if not job and (kinds := [each for each in _KINDS if job_id(each, name) in known]):
+        if job:
+            hint = f"The store has none from run {run}."
+        elif kinds := [each for each, own in by_kind.items() if own in known]:
             hint = f"With --job, choose from {listing(kinds)}."
-        missing = f"there is no {f'{kind} log' if kind else 'log'} of {name}"
+        else:
+            hint = suggest(wanted[0], known)
+        missing = f"there is no {kind} log of {name}" if kind else f"there is no log of {name}"
         raise Failed(missing, f"{hint}\nA pull request's logs need --pull-request.".strip())
     log, secrets = logs[-1], secret_values()
     ended = datetime.fromtimestamp(log.nanoseconds / 1e9, UTC)

@@ -87,7 +87,7 @@ def _is_same_release(first: Requirement, second: Requirement) -> bool:
 
 
 def read(text: str, listed: Listed) -> None:
-    """Whichever kind of file it is."""
+    """Whichever of those kinds it is."""
     if re.search(r"^dependencies *:", text, re.MULTILINE):
         _environment(text, listed)
     elif pairs := _pips_json(text):

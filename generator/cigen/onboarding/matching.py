@@ -34,8 +34,10 @@ def match(root: Path, report: EnvReport) -> Draft:
     drafts += _drafts(root, report, recipes, prebuilt=False)
     nearest = drafting.best(root, drafts)
     if is_official and TORCH in nearest.packages and "prebuilt" not in nearest.packages[TORCH]:
-        why = [f", since {problem.message}" for problem in drafts[0].problems(root)]
-        nearest = nearest.noting(f"torch is built from source, which takes hours{''.join(why[:1])}")
+        note = "torch is built from source, which takes hours"
+        if problems := drafts[0].problems(root):
+            note += f", since {problems[0].message}"
+        nearest = nearest.noting(note)
     if report.settings and TORCH in nearest.packages:
         nearest = _with_flags(root, nearest, report, recipes[TORCH])
     return replace(nearest, notes=tuple(map(redact, (*nearest.notes, *nearest.left_out))))
