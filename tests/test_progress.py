@@ -45,4 +45,24 @@ def test_a_build_tells_its_objects_and_the_time_left_at_the_recent_pace(monkeypa
             "[1051/1651] c.o",
         ):
             meter(line)
-    assert capsys.readouterr().err.splitlines()[-1] == "torch: 1,051 of 1,651 objects, about 1.2 h left"
+    assert capsys.readouterr().err.splitlines()[-1] == "torch: 1,051 of 1,651 objects, about 1.2 h left at this pace"
+
+
+@pytest.mark.parametrize(
+    ("usual", "seconds", "left"),
+    [
+        pytest.param([1] * 50 + [60] * 50, 40, "about 50 min left", id="as the last build"),
+        pytest.param([1] * 50 + [60] * 50, 80, "about 1.7 h left", id="on a slower machine"),
+        pytest.param([60] * 50 + [1] * 50, 2400, "about 10 min left", id="slow ones first"),
+        pytest.param([4] * 50 + [60] * 50, 32, "about 47 s left at this pace", id="from the cache"),
+        pytest.param([1] * 500 + [60] * 500, 40, "about 59 s left at this pace", id="another part of the build"),
+        pytest.param([0] * 100, 40, "about 59 s left at this pace", id="too quick to time"),
+    ],
+)
+def test_the_time_left_follows_what_the_remaining_objects_took_last_time(monkeypatch, capsys, usual, seconds, left):
+    clock = iter([0, 0, seconds])
+    monkeypatch.setattr(progress.time, "monotonic", lambda: next(clock))
+    with progress.Compilation("torch", usual) as meter:
+        meter("[1/100] a.o")
+        meter("[41/100] b.o")
+    assert capsys.readouterr().err == f"torch: 41 of 100 objects, {left}\n"

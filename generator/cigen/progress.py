@@ -3,7 +3,7 @@
 import re
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
@@ -19,6 +19,7 @@ _LEAST_BYTES = 64 * 1024**2
 _SECONDS_BETWEEN_LINES = 30
 # Cache hits come in a rush, and small files before large ones, so only the recent pace says what is left.
 _PACE_SECONDS = 10 * 60
+HIT = 0.25  # Nothing says which compilations were hits. Those that took less than this share of their usual time were.
 _STEP = re.compile(r"\[(\d{1,7})/([1-9]\d{0,6})\] |\[ *(\d{1,3})%\] ")  # As ninja and CMake's makefiles count.
 
 Draw = Callable[[str, int, int], None]
@@ -105,11 +106,12 @@ def reading(title: str, file: Path) -> Iterator[BinaryIO]:
 
 
 class Compilation(_Meter):
-    """Call it with each line of a build's log."""
+    """Call it with each line of a build's log. `usual` has the seconds that each object added to the last build."""
 
-    def __init__(self, title: str) -> None:
+    def __init__(self, title: str, usual: Sequence[float] = ()) -> None:
         super().__init__()
         self._title = title
+        self._usual = usual
         self._total = 0
         self._steps: deque[tuple[float, int]] = deque()
 
@@ -127,5 +129,14 @@ class Compilation(_Meter):
         text = f"{self._title}: {done}%" if step[3] else f"{self._title}: {done:,} of {total:,} objects"
         since, done_before = self._steps[0]
         if done_before < done < total:
-            text += f", about {duration((total - done) * (now - since) / (done - done_before))} left"
+            text += f", {self._time_left(done_before, done, now - since)}"
         self.show(text, done, total, now)
+
+    def _time_left(self, done_before: int, done: int, seconds: float) -> str:
+        """By the last build if this one is like it: torch's first objects take a second, and its kernels a minute."""
+        scale = len(self._usual) / self._total
+        recent = sum(self._usual[int(done_before * scale) : int(done * scale)])
+        # Ninja also counts links and generated files. A hit takes the same time whatever the object.
+        if 0.75 <= scale <= 1.25 and recent > 0 and seconds >= HIT * recent:
+            return f"about {duration(seconds * sum(self._usual[int(done * scale) :]) / recent)} left"
+        return f"about {duration(seconds * (self._total - done) / (done - done_before))} left at this pace"

@@ -14,6 +14,7 @@ from build import BuildBackendException, BuildException, ProjectBuilder
 
 from cigen import catalog, normalize, process, progress
 from cigen.diagnostics import BadInput, Failed, note, warn
+from cigen.jobs import compile_times
 from cigen.jobs.configure_log import Configured, FlagState, Watch
 from cigen.jobs.context import Context
 from cigen.jobs.first_error import FirstError
@@ -148,7 +149,8 @@ class BuildFolder:
     def compile(self) -> Compilation:
         build, output = self.build, self.work / "dist"
         watch = Watch(self.context.plan.recipe(build.package), build.flags, self._project, stops=False)
-        with self._session(is_cached=True) as session, progress.Compilation(build.id) as meter:
+        usual = [seconds / self.parallel_jobs for seconds in compile_times.in_order(self.context, build)]
+        with self._session(is_cached=True) as session, progress.Compilation(build.id, usual) as meter:
             started = time.monotonic()
             try:
                 self._call_build(session.env, watch, meter)

@@ -1,4 +1,4 @@
-"""How long each object of a package takes to compile. Shards are balanced by it, and cache savings follow from it."""
+"""How long each object of a package takes to compile. Shards, cache savings and the time left follow from it."""
 
 from collections.abc import Mapping
 
@@ -6,12 +6,16 @@ from cigen import normalize
 from cigen.jobs.context import Context
 from cigen.model.records import CompileTimes
 from cigen.plan.build import Build
-
-_HIT = 0.25  # Nothing says which compilations were hits. One that took less than this share of its usual time was.
+from cigen.progress import HIT
 
 
 def name(build: Build) -> str:
     return f"{build.package}-{build.toolchain.arch}-{normalize.cuda_tag(build.toolchain.cuda)}"
+
+
+def in_order(context: Context, build: Build) -> list[float]:
+    """Each object's seconds, in the order in which the last build finished them."""
+    return list(context.store.compile_times(name(build)).objects.values())
 
 
 def add(context: Context, build: Build, own: Mapping[str, float]) -> tuple[float, float]:
@@ -21,6 +25,6 @@ def add(context: Context, build: Build, own: Mapping[str, float]) -> tuple[float
     known = context.store.compile_times(name(build)).objects
     shards = context.store.take_shard_times(context.keys.of(build))
     spent = {path: max([seconds, *(shard.objects.get(path, 0) for shard in shards)]) for path, seconds in own.items()}
-    usual = {path: known[path] if seconds < _HIT * known.get(path, 0) else seconds for path, seconds in spent.items()}
+    usual = {path: known[path] if seconds < HIT * known.get(path, 0) else seconds for path, seconds in spent.items()}
     context.store.add_compile_times(name(build), CompileTimes(objects=usual))
     return sum(shard.seconds for shard in shards), sum(usual.values()) - sum(spent.values())

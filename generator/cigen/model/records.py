@@ -367,7 +367,7 @@ class JobKeys(Record):
 
 
 class CompileTimes(Record):
-    """How long a package's object files take to compile, in seconds by their paths."""
+    """How long a package's object files take to compile, in seconds by their paths, and in the order of the build."""
 
     objects: dict[str, float] = Field(default_factory=dict)
     seconds: float = 0
