@@ -222,3 +222,17 @@ def test_cmake_and_setuptools_go_through_the_cache(tmp_path, wheelhouse):
         sh(sys.executable, "-m", "cigen", "build", "--select", "stack=accelerated", cwd=project.root)
     reports = [json.loads(file.read_text())["cache"] for file in sorted(project.root.glob(".cigen/store/latest/*"))]
     assert [(r["hits"], r["misses"], r["uncacheable"]) for r in reports] == [(2, 0, 0), (1, 0, 0)]
+
+
+@pytest.mark.parametrize("options", ["-ccbin=$(CURDIR)/g++ -isystem=$(CURDIR)", "--compiler-bindir=$(CURDIR)/g++"])
+def test_ccache_knows_nvccs_host_compiler_by_its_content_in_any_folder(tmp_path, options):
+    """CMake joins these options to their paths."""
+    need_cuda()
+    need("ccache")
+    project = compiled(tmp_path / "project", "ccache", cuda=True).edit("- '9.0'", "")
+    project.edit("nvcc ", f"nvcc {options} ", "lib/Makefile")
+    project.write("lib/g++", '#!/bin/sh\nexec g++ "$@"\n')
+    (project.root / "lib/g++").chmod(0o755)
+    assert build(project)[0] == (0, 1)
+    assert build(project, CIGEN_WORK=str(tmp_path / "other"))[0] == (1, 0)
+    assert build(project.edit("exec g++", "exec g++ -fno-rtti", "lib/g++"))[0] == (0, 1)

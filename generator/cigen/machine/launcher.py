@@ -27,6 +27,22 @@ _WRITES_DEPENDENCIES = {"-MD", "--generate-dependencies-with-compile"}
 _OMITS_SYSTEM_HEADERS = {"-MMD", "--generate-nonsystem-dependencies-with-compile"}
 
 
+def _as_ccache_knows_them(arguments: list[str]) -> list[str]:
+    words: list[str] = []
+    for word in arguments:
+        # It is told to ignore the thread count, which it can only if that is one word.
+        if words[-1:] in (["--threads"], ["-t"]):
+            words[-1] = f"--threads={word}"
+        elif word[:2] == "-t" and word[2:].lstrip("=").isdigit():
+            words.append(f"--threads={word[2:].lstrip('=')}")
+        # CMake joins these to their paths. ccache then hashes the work folder's name, and not the host compiler.
+        elif word.startswith(("-ccbin=", "--compiler-bindir=", "-isystem=")):
+            words += word.split("=", 1)
+        else:
+            words.append(word)
+    return words
+
+
 def for_nvcc(arguments: list[str], env: dict[str, str], *, is_ccache: bool) -> list[str]:
     # nvcc reads these itself, where a cache would not see them change.
     extra = [env.pop(name, "") for name in ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")]
@@ -36,26 +52,18 @@ def for_nvcc(arguments: list[str], env: dict[str, str], *, is_ccache: bool) -> l
         arguments = [*shlex.split(extra[0]), *arguments, *shlex.split(extra[1])]
     if not is_ccache:
         return arguments
-    # ccache is told to ignore the thread count, which it can only if that is one word.
-    joined: list[str] = []
-    for word in arguments:
-        if joined[-1:] in (["--threads"], ["-t"]):
-            joined[-1] = f"--threads={word}"
-        else:
-            joined.append(
-                f"--threads={word[2:].lstrip('=')}" if word[:2] == "-t" and word[2:].lstrip("=").isdigit() else word
-            )
+    words = _as_ccache_knows_them(arguments)
     # Without a list of dependencies ccache hashes `nvcc -E`, which shows the code for one GPU target alone.
     # It then returns the old object after an edit under `#if __CUDA_ARCH__ == 900`.
     # C and C++ keep the preprocessor's check, so that a new -D option recompiles only the files that read it.
     env["CCACHE_DEPEND"] = "1"
     # The list must be whole: torch's and Python's headers often come with -isystem.
-    joined = [word for word in joined if word not in _OMITS_SYSTEM_HEADERS]
-    if not _WRITES_DEPENDENCIES.intersection(joined):
-        joined.append("-MD")
-    if not any(word.startswith(("-MF", "--dependency-output")) for word in joined):
-        joined += ["-MF", f"{_output(joined) or 'cigen-%d' % os.getpid()}.d"]  # noqa: UP031
-    return joined
+    words = [word for word in words if word not in _OMITS_SYSTEM_HEADERS]
+    if not _WRITES_DEPENDENCIES.intersection(words):
+        words.append("-MD")
+    if not any(word.startswith(("-MF", "--dependency-output")) for word in words):
+        words += ["-MF", f"{_output(words) or 'cigen-%d' % os.getpid()}.d"]  # noqa: UP031
+    return words
 
 
 def _log(wrappers: str, event: str, detail: str) -> None:
