@@ -1,7 +1,7 @@
 """Builds torch cold, then in another directory from the remote cache, and then by hand with a warm cache.
 
 Run examples/torch/prepare first. An interrupted cold build resumes from its disk cache, and its row then shows hits.
-EXAMPLE and BUILD name another example and build, such as quickstart and saxpy-core-x86-cpu-cpu-py311.
+EXAMPLE and BUILD name another example and build, such as torch and torch-x86-cuda-cu124-py311.
 """
 
 import json
@@ -15,8 +15,10 @@ from pathlib import Path
 
 from tabulate import tabulate
 
+from cigen.machine import compilers
 from cigen.plan.keys import Keys
 from cigen.resolve import sources
+from cigen.wheels import contents, repair
 from rig.projects import Project
 from rig.servers import Network
 from rig.tools import REPOSITORY, need, sh
@@ -32,7 +34,9 @@ def measured(*command, **options):
     child = subprocess.Popen(list(map(str, command)), stdout=sys.stderr, **options)
     _, status, usage = os.wait4(child.pid, 0)
     assert status == 0, command
-    return time.monotonic() - started, usage.ru_maxrss * 1024 / 1e6
+    seconds, peak = time.monotonic() - started, usage.ru_maxrss * 1024 / 1e6
+    print(f"That took {seconds:.0f} s and {peak:.0f} MB.", file=sys.stderr)  # The table is hours away.
+    return seconds, peak
 
 
 def with_cigen(checkout, remote, disk_cache):
@@ -45,7 +49,7 @@ def with_cigen(checkout, remote, disk_cache):
 
 
 def by_hand(folder, project, record, disk_cache):
-    """The same source, tools and variables, with ccache on PATH. It repairs, checks and stores nothing."""
+    """The same source, tools, compilers and variables, with ccache on PATH. It repairs, checks and stores nothing."""
     started = time.monotonic()
     keys = Keys(project.plan())
     build = keys.plan.builds[BUILD]
@@ -54,15 +58,20 @@ def by_hand(folder, project, record, disk_cache):
     sources.adapt(keys, build, folder / "source")
     sh("uv", "venv", "--python", sys.executable, folder / "venv")
     sh("uv", "pip", "install", "--python", folder / "venv", *record["build_tools"])
-    for library in folder.glob("venv/lib/lib*.so.[0-9]"):
-        if not library.with_suffix("").exists():
-            library.with_suffix("").symlink_to(library.name)
+    site_packages = next(folder.glob("venv/lib/*/site-packages"))
+    repair.link_unversioned(contents.installed(site_packages).values())
+    toolchain = compilers.find(build.toolchain, project.root)
+    real = toolchain.linked(folder / "compilers")
     for compiler in ("gcc", "g++", "cc", "c++"):
         (folder / "bin" / compiler).symlink_to(need("ccache"))
     env = {
-        **os.environ,
-        **keys.env(build, site_packages=str(next(folder.glob("venv/lib/*/site-packages")))),
-        "PATH": f"{folder}/bin:{folder}/venv/bin:{os.environ['PATH']}",
+        **toolchain.env,
+        **real,
+        **keys.env(build, site_packages=str(site_packages), source=str(folder / "source"), label=keys.label(build)),
+        "PATH": f"{folder}/bin:{folder}/venv/bin:{real['PATH']}",
+        "CC": str(folder / "bin/gcc"),
+        "CXX": str(folder / "bin/g++"),
+        "CMAKE_CUDA_COMPILER_LAUNCHER": str(need("ccache")),
         "MAX_JOBS": str(os.cpu_count()),
         "CCACHE_DIR": str(disk_cache / "ccache"),
         "CCACHE_BASEDIR": str(folder),
@@ -71,7 +80,7 @@ def by_hand(folder, project, record, disk_cache):
         "CCACHE_SLOPPINESS": "include_file_ctime,include_file_mtime,locale",
         "CCACHE_STATSLOG": str(folder / "statistics"),
     }
-    command = ["uv", "build", "--wheel", "--no-build-isolation", "--python", folder / "venv"]
+    command = [need("uv"), "build", "--wheel", "--no-build-isolation", "--python", folder / "venv"]
     _, peak = measured(*command, cwd=folder / "source", env=env)
     events = (folder / "statistics").read_text().splitlines()
     hits = events.count("direct_cache_hit") + events.count("preprocessed_cache_hit")
