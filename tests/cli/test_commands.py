@@ -3,6 +3,7 @@ import os
 import pty
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 
@@ -168,6 +169,16 @@ def test_the_line_that_fetch_prints_can_be_pasted_into_a_shell(pair):
     folder = pair.root / "it's $(here)"
     line = pair.cigen("fetch", APP, "--into", folder).stdout
     assert shlex.split(line) == ["pip", "install", "-r", str(folder / "requirements.txt")]
+
+
+def test_inspect_prints_one_line_for_a_property_however_long_the_wheels_name_is(pair):
+    pair.cigen("build")
+    stored = pair.stored("leaf")
+    name, version, *_, python, abi, platform = stored.name.split("-")
+    wheel = shutil.copy(stored, pair.root / "-".join([name, version, "0" * 60, python, abi, platform]))
+    printed = pair.cigen("inspect", wheel).stdout
+    assert printed.count(wheel.name) == 1
+    assert ["version", version] in map(str.split, printed.splitlines())
 
 
 @pytest.mark.parametrize(

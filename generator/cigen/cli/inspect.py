@@ -4,7 +4,7 @@ import click
 from click.shell_completion import CompletionItem
 
 from cigen.cli.options import json_option, known_recipes, print_json, project_options, wheel_type
-from cigen.diagnostics import BadInput, Failed
+from cigen.diagnostics import BadInput, Failed, printable
 from cigen.report.layout import table
 from cigen.wheels import checks, contents, inspection
 from cigen.wording import suggest
@@ -37,6 +37,6 @@ def command(wheel: Path, expect: tuple[str, ...], as_json: bool) -> None:
         print_json(properties)
     else:
         rows = [(name, "\n".join(values)) for name, values in inspection.flattened(properties).items()]
-        click.echo(table(rows, "property", wheel.name))
+        click.echo(printable(wheel.name) + "\n\n" + table(rows, "property", "value"))
     if errors:
         raise Failed(f"{wheel.name} is not as expected", "\n".join(errors))
