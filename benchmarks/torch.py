@@ -96,7 +96,8 @@ with tempfile.TemporaryDirectory() as temporary, Network(Path(temporary)) as net
     remote, _ = network.redis("--dir", KEPT, "--appendonly", "yes")
     *_, cold = with_cigen(top / "first/checkout", remote, KEPT / "cache")
     project, record, warm = with_cigen(top / "second/checkout", remote, top / "cache")
-    *_, local = with_cigen(top / "third/checkout", remote, top / "cache")
+    # In the same work folder, as the build by hand is: a few of torch's generated files hold its path.
+    *_, local = with_cigen(top / "second/another", remote, top / "cache")
     by_hand(top / "hand", project, record, top / "cache")  # For whatever differs from cigen's command lines.
     hand = by_hand(top / "hand", project, record, top / "cache")
 
