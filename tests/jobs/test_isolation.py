@@ -47,7 +47,8 @@ def test_a_killed_build_leaves_no_process(pair, tmp_path, number):
         touch {tmp_path}/started; wait
         """
     pair.write("base/make.sh", script).edit("    flags:", "    build: sh make.sh\n    flags:")
-    with subprocess.Popen([sys.executable, "-m", "cigen", "build"], cwd=pair.root, stderr=subprocess.DEVNULL) as cigen:
+    command = ["env", "--default-signal", sys.executable, "-m", "cigen", "build"]  # The tests may run under nohup.
+    with subprocess.Popen(command, cwd=pair.root, stderr=subprocess.DEVNULL) as cigen:
         wait_until((tmp_path / "started").exists, "the build's start")
         cigen.send_signal(number)
     pids = Path(tmp_path, "pids").read_text().split()
