@@ -149,7 +149,8 @@ class BuildFolder:
     def compile(self) -> Compilation:
         build, output = self.build, self.work / "dist"
         watch = Watch(self.context.plan.recipe(build.package), build.flags, self._project, stops=False)
-        usual = [seconds / self.parallel_jobs for seconds in compile_times.in_order(self.context, build)]
+        jobs = self.parallel_jobs
+        usual = [seconds / jobs for seconds in compile_times.in_order(self.context, build)]
         with self._session(is_cached=True) as session, progress.Compilation(build.id, usual) as meter:
             started = time.monotonic()
             try:
